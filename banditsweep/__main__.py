@@ -1,0 +1,3 @@
+from banditsweep.cli import main
+
+main()

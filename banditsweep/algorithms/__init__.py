@@ -1,0 +1,1 @@
+"""Policies, and the parts that they share."""

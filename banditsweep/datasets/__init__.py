@@ -1,0 +1,1 @@
+"""Files and generators, turned into seeded streams of rounds."""

@@ -1,0 +1,70 @@
+"""What the engine knows of a data set: a shape and, for each seed, a stream of rounds."""
+
+from abc import ABC, abstractmethod
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass
+from typing import ClassVar, Literal
+
+import numpy as np
+
+from banditsweep.settings import Settings
+
+Encoding = Literal["disjoint", "shared", "per_arm"]
+
+
+@dataclass(frozen=True)
+class Shape:
+    """All that a policy is told before the first round.
+
+    Under `disjoint` and `shared` a round has one context and an arm keeps its meaning from round to round;
+    the engine applies the encoding. Under `per_arm` each arm brings a context of its own.
+    """
+
+    arms: int
+    features: int  # of one context, before any disjoint encoding
+    encoding: Encoding
+    items: int = 0  # how many things take turns as arms; 0 where an arm's place is its identity
+    one_pays: bool = False  # in every round exactly one arm pays 1 and the others 0
+    unit_rewards: bool = False  # every reward lies in [0, 1]
+
+    @property
+    def block_rounds(self) -> int:
+        """Rounds in a block. It follows from the shape alone, so a short run is a prefix of a long one."""
+        numbers = self.features * (self.arms if self.encoding == "per_arm" else 1) + self.arms
+        return max(1, min(256, 65_536 // numbers))
+
+
+@dataclass(frozen=True, slots=True)
+class Block:
+    """Consecutive rounds of one seed. The engine never writes to these arrays."""
+
+    contexts: np.ndarray  # float32 [rounds, features], or [rounds, arms, features] under `per_arm`
+    expected: np.ndarray  # float32 [rounds, arms]
+    rewards: np.ndarray | None = None  # float32 [rounds, arms], with noise; None where they equal `expected`
+    items: np.ndarray | None = None  # integers [rounds, arms] below `Shape.items`, where that is not 0
+
+
+class Problem(ABC):
+    """A loaded data set. It pickles whole, so a worker needs none of its files."""
+
+    shape: Shape
+    fingerprint: str  # hashes the revision, the settings in use and the data's contents; never a path
+    length: int | None = None  # the rounds that it can give; None if there is no end
+
+    @abstractmethod
+    def blocks(self, seed: int) -> Iterator[Block]:
+        """The rounds of `seed`, `shape.block_rounds` at a time. Only the last block may be shorter."""
+
+    def describe(self, rounds: int, seeds: Sequence[int]) -> list[str]:
+        """Sentences that a run should tell its user: how a table was read, how many rounds repeat."""
+        return []
+
+
+class DataSet(Settings):
+    """A problem's settings, and the way to load it. The docstring is its entry in `list` and the docs."""
+
+    revision: ClassVar[int] = 1  # raise it when the same settings would give other rounds
+
+    @abstractmethod
+    def load(self) -> Problem:
+        """Read, download or set up the data. Raises `InputError`."""

@@ -1,0 +1,32 @@
+"""What a finished trial amounts to: the round loop makes it and the store keeps it."""
+
+from dataclasses import dataclass, field
+
+import numpy as np
+
+
+@dataclass(slots=True)
+class Recording:
+    """A diagnostic, taken after rounds `every`, 2 × `every`, and so on."""
+
+    every: int
+    values: np.ndarray  # float32 [snapshots, width]; width is 1 for all but `parameters`
+    sketched: bool = False  # a fixed linear projection of a longer vector, which keeps distances to about 1%
+
+
+@dataclass(slots=True)
+class Outcome:
+    """A failed trial has an `error`, and neither totals nor curves."""
+
+    error: str | None = None
+    diverged: bool = False  # it failed because its numbers stopped being finite, and would again
+    regret: float | None = None  # the float64 sums of `regrets` and `rewards`
+    reward: float | None = None
+    select_seconds: float | None = None  # its share of the stack's time
+    update_seconds: float | None = None
+    gradient_steps: int | None = None
+    stack_size: int = 1
+    arms: np.ndarray | None = None  # int32 [rounds]
+    rewards: np.ndarray | None = None  # float32 [rounds], as received
+    regrets: np.ndarray | None = None  # float32 [rounds], from expected rewards
+    recordings: dict[str, Recording] = field(default_factory=dict)

@@ -1,0 +1,1 @@
+"""The output folder: the store, tables, statistics, figures and the report."""

@@ -1,0 +1,55 @@
+"""Typed settings. Validation, stacking, default searches, `list` and the docs all read one declaration."""
+
+from collections.abc import Mapping, Sequence
+from typing import Any
+
+from pydantic import BaseModel, ConfigDict, Field
+
+
+def setting(
+    default: Any,
+    help: str,
+    *,
+    varies: bool = False,
+    search: Mapping[str, Any] | Sequence[Any] | None = None,
+    **limits: Any,
+) -> Any:
+    """Declare one setting.
+
+    Args:
+        default: Its value when the sweep gives none; `...` makes it required.
+        help: One line for `banditsweep list` and the docs.
+        varies: Trials that differ in this real number may share a stack.
+        search: Its space under `tune = true`, written as in a sweep file: a list, or a range such as
+            `{"low": 1e-3, "high": 1.0, "log": True, "points": 7}`.
+        limits: pydantic's `gt`, `ge`, `lt` and `le`.
+    """
+    extra: dict[str, Any] = {"varies": varies, "search": search}
+    return Field(default, description=help, json_schema_extra=extra, **limits)
+
+
+class Settings(BaseModel):
+    """The settings of an algorithm or a data set. A rule that joins two of them is a model validator."""
+
+    model_config = ConfigDict(extra="forbid", frozen=True, strict=True, allow_inf_nan=False, defer_build=True)
+
+    def used(self) -> dict[str, Any]:
+        """The values that can affect a result, as JSON types. A trial's id hashes these."""
+        return self.model_dump(mode="json")
+
+    @classmethod
+    def varying(cls) -> list[str]:
+        """The settings that may differ within a stack."""
+        return list(cls._marked("varies"))
+
+    @classmethod
+    def default_search(cls) -> dict[str, Any]:
+        """The declared space of each setting that has one."""
+        return cls._marked("search")
+
+    @classmethod
+    def _marked(cls, mark: str) -> dict[str, Any]:
+        extras = {name: field.json_schema_extra for name, field in cls.model_fields.items()}
+        return {
+            name: extra[mark] for name, extra in extras.items() if isinstance(extra, dict) and extra.get(mark)
+        }
