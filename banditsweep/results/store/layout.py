@@ -1,0 +1,67 @@
+"""The store's format: its columns, and the names of its files."""
+
+import re
+import secrets
+import time
+import zlib
+
+import pyarrow as pa
+
+FORMAT = 1
+MARKER = "store/_format.json"
+LOCK = "store/_lock"
+DAMAGED = "store/_damaged"
+MANIFEST = "sweep.json"
+# What a run writes at the top of the folder.
+OWN_NAMES = (MANIFEST, "trials.parquet", "tuning.parquet", "studies.log", "report.html")
+PROVENANCE = b"banditsweep.provenance"
+
+RECORDING = pa.struct(
+    [
+        ("name", pa.string()),
+        ("every", pa.int64()),
+        ("width", pa.int64()),
+        ("sketched", pa.bool_()),
+        ("values", pa.list_(pa.float32())),  # [snapshots, width], row by row
+    ]
+)
+SCALARS = pa.schema(
+    [
+        ("trial_id", pa.string()),
+        ("status", pa.string()),
+        ("error", pa.string()),
+        ("diverged", pa.bool_()),
+        ("rounds", pa.int64()),
+        ("seed", pa.int64()),
+        ("regret", pa.float64()),
+        ("reward", pa.float64()),
+        ("select_seconds", pa.float64()),
+        ("update_seconds", pa.float64()),
+        ("gradient_steps", pa.int64()),
+        ("stack_size", pa.int64()),
+        ("host", pa.string()),
+        ("hardware", pa.string()),
+        ("finished_at", pa.timestamp("us", tz="UTC")),
+        ("settings", pa.string()),
+    ]
+)
+SCHEMA = pa.schema(
+    [
+        *SCALARS,
+        ("arms", pa.list_(pa.int32())),
+        ("rewards", pa.list_(pa.float32())),
+        ("regrets", pa.list_(pa.float32())),
+        ("recordings", pa.list_(RECORDING)),
+    ]
+)
+
+# The time of writing, a random part, and the CRC-32 of the bytes. Any other file in store/ is not ours.
+FILE_NAME = re.compile(r"\d{19}-[0-9a-f]{8}-([0-9a-f]{8})\.parquet")
+
+
+def new_file_name(data: bytes) -> str:
+    return f"{time.time_ns():019d}-{secrets.token_hex(4)}-{zlib.crc32(data):08x}.parquet"
+
+
+def is_intact(name: str, data: bytes) -> bool:
+    return name.endswith(f"-{zlib.crc32(data):08x}.parquet")
