@@ -1,15 +1,19 @@
 """What the engine knows of a data set: a shape and, for each seed, a stream of rounds."""
 
+import hashlib
+import json
 from abc import ABC, abstractmethod
-from collections.abc import Iterator, Sequence
+from collections.abc import Collection, Iterator, Sequence
 from dataclasses import dataclass
 from typing import ClassVar, Literal
 
 import numpy as np
 
-from banditsweep.settings import Settings
+from banditsweep.datasets.downloads import RawFile
+from banditsweep.settings import Settings, setting
 
 Encoding = Literal["disjoint", "shared", "per_arm"]
+MAX_ARMS = 1_000
 
 
 @dataclass(frozen=True)
@@ -68,3 +72,22 @@ class DataSet(Settings):
     @abstractmethod
     def load(self) -> Problem:
         """Read, download or set up the data. Raises `InputError`."""
+
+    def files(self) -> list[RawFile]:
+        """The public files that it reads, for `banditsweep fetch`."""
+        return []
+
+    def _fingerprint(self, contents: str = "", without: Collection[str] = ()) -> str:
+        """Hash the problem. `without` names settings whose whole effect is already in `contents`."""
+        used = {name: value for name, value in self.used().items() if name not in without}
+        text = json.dumps([type(self).__name__, self.revision, used, contents], sort_keys=True)
+        return hashlib.sha256(text.encode()).hexdigest()
+
+
+class OneContext(DataSet):
+    """A problem whose rounds have one context for all arms."""
+
+    encoding: Literal["disjoint", "shared"] = setting(
+        "disjoint",
+        "disjoint: the context in its arm's block of a long vector; shared: an output for each arm",
+    )

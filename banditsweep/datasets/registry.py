@@ -1,0 +1,38 @@
+"""The name of each built-in problem. A new one is a `DataSet` subclass and a line here."""
+
+from importlib import import_module
+from pathlib import Path
+
+from banditsweep.datasets.problem import DataSet
+from banditsweep.errors import InputError, suggest
+
+_CLASSES = {
+    "shuttle": "classification.Shuttle",
+    "mushroom": "classification.Mushroom",
+    "letter": "classification.Letter",
+    "magic": "classification.Magic",
+    "covertype": "classification.Covertype",
+    "mnist": "classification.Mnist",
+    "digits": "classification.Digits",
+    "breast_cancer": "classification.BreastCancer",
+    "yelp": "yelp.Yelp",
+    "wheel": "generated.Wheel",
+    "gaussian": "generated.Gaussian",
+    "synthetic": "generated.Synthetic",
+}
+NAMES = tuple(_CLASSES)
+
+
+def resolve(use: str, base: Path) -> type[DataSet]:
+    """The built-in problem `use`, or the simulator that it names, with files relative to `base`."""
+    if use in _CLASSES:
+        module, name = _CLASSES[use].split(".")
+        return getattr(import_module(f"{__package__}.{module}"), name)
+    if ":" in use or use.endswith(".py"):
+        from banditsweep.datasets.simulator import simulator
+
+        return simulator(use, base)
+    raise InputError(
+        f'There is no data set {use!r}. {suggest(use, NAMES)} For your own, set use = "table" or "ratings" '
+        'with a path, or use = "file.py:function".'
+    )

@@ -1,0 +1,98 @@
+"""Problems in which a round is a row of a table."""
+
+from collections.abc import Iterator, Sequence
+from typing import Literal
+
+import numpy as np
+
+from banditsweep.datasets.cache import Prepared
+from banditsweep.datasets.problem import Block, OneContext, Problem, Shape
+from banditsweep.datasets.scaling import Scaling
+from banditsweep.seeding import generator
+from banditsweep.settings import setting
+
+SCALING_HELP = (
+    "standard: mean 0, sd 1; quantile: normal scores; max: all over the largest value; "
+    "unit: each row to length 1; none"
+)
+ORDINAL_HELP = "Give a category as its number in alphabetical order, not one-hot"
+# A short run should not pay for shuffling half a million rows, so this many are drawn before the rest.
+FIRST_DRAW = 4_096
+
+
+class RowSet(OneContext):
+    """The settings that all tables share."""
+
+    scaling: Scaling = setting("standard", SCALING_HELP)
+    repeat: bool = setting(False, "After the last row, shuffle again and go on")
+
+
+class Rows(Problem):
+    """Rows in a seeded shuffle, without replacement.
+
+    `prepared` holds `features` [rows, features] and either `labels` [rows] or `rewards` [rows, arms].
+    """
+
+    def __init__(
+        self,
+        prepared: Prepared,
+        encoding: Literal["disjoint", "shared"],
+        repeat: bool,
+        fingerprint: str,
+        notes: Sequence[str] = (),
+    ) -> None:
+        self.features = prepared.arrays["features"]
+        self.labels = prepared.arrays.get("labels")
+        self.rewards = prepared.arrays.get("rewards")
+        self.arm_names: list[str] = prepared.facts["arms"]
+        self.notes = list(notes)
+        self.fingerprint = fingerprint
+        self.length = None if repeat else len(self.features)
+        self.shape = Shape(
+            len(self.arm_names),
+            self.features.shape[1],
+            encoding,
+            one_pays=self.labels is not None,
+            unit_rewards=prepared.facts.get("unit_rewards", True),
+        )
+
+    def blocks(self, seed: int) -> Iterator[Block]:
+        size = self.shape.block_rounds
+        waiting = np.empty(0, np.int64)
+        for rows in self._order(seed):
+            waiting = np.concatenate([waiting, rows])
+            while len(waiting) >= size:
+                yield self._block(waiting[:size])
+                waiting = waiting[size:]
+        if len(waiting):
+            yield self._block(waiting)
+
+    def _order(self, seed: int) -> Iterator[np.ndarray]:
+        rng, count = generator(seed, "rows"), len(self.features)
+        first = rng.choice(count, min(count, FIRST_DRAW), replace=False)
+        yield first
+        yield rng.permutation(np.delete(np.arange(count), first))
+        while self.length is None:
+            yield rng.permutation(count)
+
+    def _block(self, rows: np.ndarray) -> Block:
+        if self.rewards is not None:
+            return Block(self.features.take(rows, axis=0), self.rewards.take(rows, axis=0))
+        assert self.labels is not None
+        expected = np.zeros((len(rows), self.shape.arms), np.float32)
+        expected[np.arange(len(rows)), self.labels.take(rows)] = 1
+        return Block(self.features.take(rows, axis=0), expected)
+
+    def describe(self, rounds: int, seeds: Sequence[int]) -> list[str]:
+        count = len(self.features)
+        if self.length is None and rounds > count:
+            return [
+                *self.notes,
+                f"There are {count:,} rows, so {rounds - count:,} of {rounds:,} rounds repeat one.",
+            ]
+        return self.notes
+
+
+def encode_categories(codes: np.ndarray, count: int, ordinal: bool) -> np.ndarray:
+    """Category numbers [rows] as features [rows, 1 or count]."""
+    return codes[:, None] if ordinal else codes[:, None] == np.arange(count)

@@ -1,0 +1,47 @@
+"""The ready-made Yelp arrays of Ban et al. (EE-Net, ICLR 2022)."""
+
+import io
+from pathlib import Path
+
+import numpy as np
+
+from banditsweep.datasets.cache import Prepared, cached, file_hash, hash_of
+from banditsweep.datasets.downloads import RawFile, Source
+from banditsweep.datasets.pairs import Pairs, PairSet, pair_arrays
+from banditsweep.datasets.problem import Problem
+
+_SITES = (
+    "https://raw.githubusercontent.com/banyikun/EE-Net-ICLR-2022/HEAD/data/Yelp",
+    "https://github.com/banyikun/EE-Net-ICLR-2022/raw/HEAD/data/Yelp",
+)
+_USERS_ITEMS_ENTRIES = {
+    "yelp_2000users_10000items_features.npy": "5bf46305e85cd518abce70394de91ed57ce5bf306b64e69d08351ce38af67556",
+    "yelp_10000items_2000users_features.npy": "cc08056aa78457b5742fa956ec931948e12ab4e25b282450d2c4b96f93112c64",
+    "yelp_2000users_10000items_entry.npy": "9b3a42210f3a3f3d4d0cb55b69a4baa63a13704a1780be4956c891813ad40a9e",
+}
+
+
+class Yelp(PairSet):
+    """Find the one low-rated (user, business) pair among high-rated ones, from 10 + 10 SVD features.
+
+    The arrays are the EE-Net authors' own. Their features come from the very ratings that pay, and cannot be
+    split from them; `ratings` on Yelp's review file has no such leak.
+    """
+
+    def files(self) -> list[RawFile]:
+        return [
+            RawFile(f"yelp/{name}", sha256, tuple(Source(f"{site}/{name}") for site in _SITES))
+            for name, sha256 in _USERS_ITEMS_ENTRIES.items()
+        ]
+
+    def load(self) -> Problem:
+        paths = {file: file.locate() for file in self.files()}
+
+        def prepare(_: Path) -> Prepared:
+            arrays = [np.load(io.BytesIO(file.contents(path))) for file, path in paths.items()]
+            return Prepared(pair_arrays(*arrays), {"contents": hash_of(*arrays)})
+
+        prepared = cached(
+            [self._fingerprint(without=("arms", "zipf")), *map(file_hash, paths.values())], prepare
+        )
+        return Pairs(prepared, self.arms, self.zipf, self._fingerprint(prepared.facts["contents"]))
