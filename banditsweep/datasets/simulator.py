@@ -1,0 +1,143 @@
+"""The user's own simulator: `(rng, n, **settings) -> (contexts, expected rewards)`."""
+
+import copy
+import inspect
+from collections.abc import Callable, Iterator
+from pathlib import Path
+from typing import Any, ClassVar, Literal
+
+import numpy as np
+
+from banditsweep.datasets.cache import hash_of
+from banditsweep.datasets.generated import MAX_REWARD, NOISE_HELP, Draws, with_noise
+from banditsweep.datasets.problem import MAX_ARMS, Block, DataSet, Problem, Shape
+from banditsweep.errors import InputError
+from banditsweep.plugins import Plugin, explain, settings_of
+from banditsweep.seeding import generator
+from banditsweep.settings import setting
+
+PROBE_ROUNDS = 3
+_CONTRACT = "(contexts [n, arms, features], expected rewards [n, arms])"
+
+
+class Simulator(DataSet):
+    plugin: ClassVar[Plugin]
+    arguments: ClassVar[list[str]]  # the settings that go to the function
+
+    reward_noise: float = setting(0.0, NOISE_HELP, ge=0, le=MAX_REWARD)
+    reward_draw: Literal["gaussian", "bernoulli"] = setting(
+        "gaussian", "bernoulli: an arm pays 1 with its expected reward as the probability, else 0"
+    )
+
+    def load(self) -> Problem:
+        if self.reward_draw == "bernoulli" and self.reward_noise:
+            raise InputError(
+                f'reward_noise = {self.reward_noise} has no place beside "bernoulli". Remove one.'
+            )
+        fingerprint = hash_of(self.plugin.fingerprint, self.revision, self.used())
+        arguments = self.model_dump(include=set(self.arguments))
+        return Simulated(
+            self.plugin, arguments, self.reward_noise, self.reward_draw == "bernoulli", fingerprint
+        )
+
+
+def simulator(use: str, base: Path) -> type[DataSet]:
+    """The settings class of the function that `use` names."""
+    plugin = Plugin.find(use, base)
+    function = plugin.load()
+    parameters = inspect.signature(function).parameters if callable(function) else {}
+    if inspect.isclass(function) or len(parameters) < 2:
+        raise InputError(f"{use} must be a function (rng, n, **settings) that returns {_CONTRACT}.")
+    first_two, rest = list(parameters)[:2], list(parameters)[2:]
+    for name in {"rounds", "use", *Simulator.model_fields}.intersection(rest):
+        raise InputError(
+            f"{use} has an argument {name!r}, which is a key of every simulator's entry. Rename it."
+        )
+    kind: Any = settings_of(function, skip=[*first_two, "world"], base=Simulator)
+    kind.plugin, kind.arguments = plugin, rest
+    return kind
+
+
+class Simulated(Problem):
+    def __init__(
+        self, plugin: Plugin, arguments: dict[str, Any], noise: float, bernoulli: bool, fingerprint: str
+    ) -> None:
+        self.plugin, self.arguments, self.noise, self.bernoulli = plugin, arguments, noise, bernoulli
+        self.fingerprint = fingerprint
+        contexts, expected = self._caller(0)(PROBE_ROUNDS)
+        _, arms, features = contexts.shape
+        if not 2 <= arms <= MAX_ARMS or not features:
+            raise InputError(
+                f"{plugin.use} gave {arms:,} arms and {features:,} features. "
+                f"It must give 2 to {MAX_ARMS:,} arms and at least one feature."
+            )
+        self.shape = Shape(arms, features, "per_arm", unit_rewards=bernoulli)
+        if not all(map(np.array_equal, (contexts, expected), self._caller(0)(PROBE_ROUNDS))):
+            raise InputError(
+                f"{plugin.use} gave different rounds for the same seed, so algorithms could not be compared. "
+                "Draw everything from its first argument, not from np.random, and keep no state between calls."
+            )
+        next(self.blocks(0))
+
+    def blocks(self, seed: int) -> Iterator[Block]:
+        if not self.bernoulli:
+            return with_noise(self._draws(seed), self.noise, seed)
+        rng = generator(seed, "reward noise")
+        return (
+            Block(contexts, expected, (rng.random(expected.shape) < expected).astype(np.float32))
+            for contexts, expected in self._draws(seed)
+        )
+
+    def _draws(self, seed: int) -> Draws:
+        call, wanted = self._caller(seed), (self.shape.block_rounds, self.shape.arms, self.shape.features)
+        while True:
+            contexts, expected = call(wanted[0])
+            if contexts.shape != wanted:
+                raise InputError(
+                    f"{self.plugin.use} gave contexts of shape {contexts.shape}, not {wanted} as before. "
+                    "Keep the numbers of arms and features fixed."
+                )
+            yield contexts, expected
+
+    def _caller(self, seed: int) -> Callable[[int], tuple[np.ndarray, np.ndarray]]:
+        function, rng = self.plugin.load(), generator(seed, "rounds")
+        wants_world = "world" in list(inspect.signature(function).parameters)[2:]
+
+        def call(rounds: int) -> tuple[np.ndarray, np.ndarray]:
+            arguments = copy.deepcopy(self.arguments)
+            if wants_world:  # the same draws in every call, for what a seed keeps fixed
+                arguments["world"] = generator(seed, "world")
+            try:
+                result = function(rng, rounds, **arguments)
+            except (Exception, SystemExit) as error:
+                raise InputError(f"{self.plugin.use} failed. {explain(error)}") from None
+            return self._checked(result, rounds)
+
+        return call
+
+    def _checked(self, result: Any, rounds: int) -> tuple[np.ndarray, np.ndarray]:
+        rule = f"{self.plugin.use} must return {_CONTRACT}"
+        try:
+            with np.errstate(over="ignore"):  # copies, since the function may reuse its buffers
+                contexts, expected = (
+                    np.asarray(part).astype(np.float32, "C", "same_kind") for part in result
+                )
+        except (TypeError, ValueError, RuntimeError) as error:
+            raise InputError(
+                f"{rule}, two arrays of numbers, but gave a {type(result).__name__}: {error}"
+            ) from None
+        if contexts.ndim != 3 or len(contexts) != rounds or expected.shape != contexts.shape[:2]:
+            raise InputError(
+                f"{rule}, but for n = {rounds} gave shapes {contexts.shape} and {expected.shape}."
+            )
+        for name, values in (("contexts", contexts), ("expected rewards", expected)):
+            if not np.isfinite(values).all():
+                raise InputError(
+                    f"{rule}, all finite in float32, but its {name} hold {values[~np.isfinite(values)][0]}."
+                )
+        if self.bernoulli and (outside := expected[(expected < 0) | (expected > 1)]).size:
+            raise InputError(
+                f'{self.plugin.use} gave an expected reward of {outside[0]:g}, but under "bernoulli" it is a '
+                "probability. Keep it between 0 and 1."
+            )
+        return contexts, expected

@@ -1,0 +1,95 @@
+"""Import collected sources under a private package, so that no two plug-ins or versions share a module."""
+
+import builtins
+import hashlib
+import importlib
+import linecache
+import re
+import sys
+import traceback
+from collections.abc import Mapping, Sequence
+from importlib.abc import Loader, MetaPathFinder
+from importlib.machinery import ModuleSpec
+from importlib.util import spec_from_file_location
+from types import ModuleType
+from typing import Any
+
+from banditsweep.plugins.sources import Module, is_shared
+
+_PREFIX = "_banditsweep_plugin_"
+_PRIVATE_NAME = re.compile(rf"{_PREFIX}[0-9a-f]+\.?")
+
+
+class _Bundle(Loader):
+    """Loads one set of modules, and points their imports of each other at the private package."""
+
+    def __init__(self, package: str, modules: Mapping[str, Module]) -> None:
+        self.package, self.modules = package, modules
+
+    def module(self, fullname: str) -> Module | None:
+        name = fullname.partition(".")[2]
+        return self.modules.get(name) if name else Module(None, "", (), "")
+
+    def get_source(self, fullname: str) -> str | None:
+        module = self.module(fullname)
+        return module.source if module else None
+
+    def exec_module(self, module: ModuleType) -> None:
+        found = self.module(module.__name__)
+        if found and found.source:
+            vars(module)["__builtins__"] = {**vars(builtins), "__import__": self._import}
+            exec(compile(found.source, found.filename or "", "exec", dont_inherit=True), vars(module))
+
+    def _import(
+        self, name: str, globals: Any = None, locals: Any = None, fromlist: Any = (), level: int = 0
+    ) -> ModuleType:
+        top = name.partition(".")[0]
+        if level or top not in self.modules or is_shared(top):
+            return builtins.__import__(name, globals, locals, fromlist, level)
+        module = builtins.__import__(f"{self.package}.{name}", globals, locals, fromlist)
+        return module if fromlist else sys.modules[f"{self.package}.{top}"]
+
+
+class _Finder(MetaPathFinder):
+    def __init__(self) -> None:
+        self.bundles: dict[str, _Bundle] = {}
+
+    def find_spec(self, fullname: str, path: Sequence[str] | None, target: Any = None) -> ModuleSpec | None:
+        bundle = self.bundles.get(fullname.partition(".")[0])
+        if not bundle or not (module := bundle.module(fullname)):
+            return None
+        if module.source is None:
+            return spec_from_file_location(fullname, module.filename)
+        spec = ModuleSpec(fullname, bundle, origin=module.filename)
+        spec.has_location = module.filename is not None
+        spec.submodule_search_locations = None if module.folders is None else list(module.folders)
+        return spec
+
+
+_FINDER = _Finder()
+
+
+def import_from(modules: Mapping[str, Module], name: str) -> ModuleType:
+    """Import `name` from `modules`. The same sources run once in a process."""
+    package = _PREFIX + hashlib.sha256(repr(sorted(modules.items())).encode()).hexdigest()[:16]
+    if _FINDER not in sys.meta_path:
+        sys.meta_path.insert(0, _FINDER)
+    _FINDER.bundles.setdefault(package, _Bundle(package, modules))
+    for module in modules.values():
+        if module.filename and module.source:  # for tracebacks, where the file is absent or has changed
+            lines = [f"{line}\n" for line in module.source.split("\n")]
+            linecache.cache[module.filename] = (len(module.source), None, lines, module.filename)
+    return importlib.import_module(f"{package}.{name}")
+
+
+def explain(error: BaseException) -> str:
+    """The error's type and message, then the last line of a plug-in's own code that led to it, if any did."""
+    place = ""
+    for frame, number in traceback.walk_tb(error.__traceback__):
+        bundle, name = frame.f_globals.get("__loader__"), frame.f_globals.get("__name__", "")
+        module = bundle.module(name) if isinstance(bundle, _Bundle) else None
+        if module and module.source and module.filename == frame.f_code.co_filename:
+            line = module.source.split("\n")[(number or 1) - 1].strip()
+            place = f"\n  at {module.filename}, line {number}: {line}"
+    message = _PRIVATE_NAME.sub("", str(error))
+    return type(error).__name__ + (f": {message}" if message else "") + place

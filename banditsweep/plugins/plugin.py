@@ -1,0 +1,78 @@
+"""A class or function that a sweep names as "file.py:Name" or "package.module:Name"."""
+
+import hashlib
+import re
+import sys
+from dataclasses import dataclass, field
+from functools import cached_property
+from pathlib import Path
+from typing import Any, Self
+
+from banditsweep.errors import InputError, suggest
+from banditsweep.plugins.importing import explain, import_from
+from banditsweep.plugins.sources import Module, collect
+
+
+@dataclass(frozen=True)
+class Plugin:
+    """It holds its sources, so after a plain pickle it loads on a machine that has none of the files."""
+
+    use: str
+    module: str
+    name: str
+    modules: dict[str, Module] = field(repr=False, hash=False)
+
+    @classmethod
+    def find(cls, use: str, base: Path) -> Self:
+        """Read and import `use`, with a file relative to `base`. Raises `InputError`."""
+        where, _, name = use.rpartition(":")
+        if not where or not name.isidentifier():
+            raise InputError(f'use must be "file.py:Name" or "package.module:Name", not {use!r}.')
+        base = base.absolute()
+        module, roots, file = _place_file(where, base) if where.endswith(".py") else (where, [base], None)
+        plugin = cls(use, module, name, collect(module, roots, file))
+        if module not in plugin.modules:
+            raise InputError(
+                f"{use}: there is no module {where!r} of your own in {base} or on Python's path. "
+                f'Put {name} in a file, and write use = "file.py:{name}".'
+            )
+        path_before = list(sys.path)
+        plugin.load()
+        if sys.path != path_before:  # it extends sys.path to reach more of the user's modules
+            plugin = cls(use, module, name, collect(module, roots, file))
+            plugin.load()
+        return plugin
+
+    @cached_property
+    def fingerprint(self) -> str:
+        """Hashes syntax trees: comments, layout and the file's name and place do not count."""
+        meanings = sorted(
+            ("" if name == self.module else name, it.meaning) for name, it in self.modules.items()
+        )
+        return hashlib.sha256(repr((self.name, meanings)).encode()).hexdigest()
+
+    def load(self) -> Any:
+        """The class or function itself."""
+        try:
+            module = import_from(self.modules, self.module)
+        except (Exception, SystemExit) as error:
+            raise InputError(f"{self.use} failed on import. {explain(error)}") from None
+        if not hasattr(module, self.name):
+            offered = [name for name, value in vars(module).items() if callable(value) and name[0] != "_"]
+            raise InputError(f"{module.__file__} defines no {self.name!r}. {suggest(self.name, offered)}")
+        return getattr(module, self.name)
+
+
+def _place_file(where: str, base: Path) -> tuple[str, list[Path], Path]:
+    """A file's module name, the folders that its imports start from, and its path."""
+    file = (base / Path(where).expanduser()).resolve()
+    if not file.is_file():
+        near = [path.name for path in file.parent.glob("*.py")]
+        hint = suggest(file.name, near) if near else "The path is relative to the sweep file."
+        raise InputError(f"There is no file {file}. {hint}")
+    parts, top = [file.stem.replace(".", "_")], file.parent
+    # Only relative imports need the enclosing packages, whose `__init__` may be slow or need more.
+    if re.search(rb"^\s*from\s+\.", file.read_bytes(), re.MULTILINE):
+        while (top / "__init__.py").is_file() and top.name.isidentifier():
+            parts, top = [top.name, *parts], top.parent
+    return ".".join(parts), [top, file.parent, base], file

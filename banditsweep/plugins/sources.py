@@ -1,0 +1,114 @@
+"""Collect a plug-in's source, and that of the local modules that it imports."""
+
+import ast
+import hashlib
+import importlib.util
+import site
+import sys
+import sysconfig
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass
+from importlib.machinery import ModuleSpec, PathFinder
+from pathlib import Path
+
+from banditsweep.errors import InputError
+
+
+@dataclass(frozen=True)
+class Module:
+    filename: str | None  # None for a folder without `__init__.py`
+    source: str | None  # None for compiled code, which a worker must have at the same place
+    folders: tuple[str, ...] | None  # a package's
+    meaning: str  # a hash that comments and layout leave alone
+
+
+def is_shared(name: str) -> bool:
+    """Whether a module is one that plug-ins and the engine must have in common."""
+    return (
+        name.partition(".")[0] in {"banditsweep", "__main__"}
+        or name.partition(".")[0] in sys.stdlib_module_names
+    )
+
+
+def collect(entry: str, roots: Sequence[Path], file: Path | None = None) -> dict[str, Module]:
+    """`entry` and the local modules that it can reach by import statements, at any depth of nesting.
+
+    Modules are looked for in `roots`, then wherever Python would look. Local means not installed, or of the
+    entry's own package. `file` is the entry's, where it is already known.
+    """
+    PathFinder.invalidate_caches()
+    search = [*map(str, roots), *sys.path]
+    modules: dict[str, Module] = {}
+    absent: set[str] = set()
+    waiting = [entry]
+    while waiting:
+        parts = waiting.pop().split(".")
+        for depth, part in enumerate(parts):
+            name, parent = ".".join(parts[: depth + 1]), ".".join(parts[:depth])
+            if name in modules:
+                continue
+            if name in absent:
+                break
+            if name == entry and file:
+                spec = importlib.util.spec_from_file_location(name, file)
+            elif parent:
+                spec = PathFinder.find_spec(part, modules[parent].folders or [])
+            else:
+                spec = _top_level(name, search, installed_too=name == entry.partition(".")[0])
+            if spec is None:
+                absent.add(name)
+                break
+            modules[name], imported = _read(name, spec)
+            waiting += imported
+    return modules
+
+
+def _top_level(name: str, search: list[str], installed_too: bool) -> ModuleSpec | None:
+    if is_shared(name):
+        return None
+    spec = PathFinder.find_spec(name, search)
+    if spec is None or not spec.has_location:
+        try:  # an editable install may have a finder of its own
+            other = importlib.util.find_spec(name)
+        except ValueError:
+            other = None
+        spec = other if other and other.has_location else spec
+    if spec is None or installed_too:
+        return spec
+    libraries = [*site.getsitepackages(), site.getusersitepackages(), sysconfig.get_path("stdlib")]
+    places = [spec.origin] if spec.origin else spec.submodule_search_locations or []
+    installed = any(Path(place).is_relative_to(library) for place in places for library in libraries)
+    return None if installed else spec
+
+
+def _read(name: str, spec: ModuleSpec) -> tuple[Module, list[str]]:
+    folders = None if spec.submodule_search_locations is None else tuple(spec.submodule_search_locations)
+    if spec.origin is None:
+        return Module(None, "", folders, ""), []
+    path = Path(spec.origin)
+    try:
+        data = path.read_bytes()
+        if path.suffix != ".py":
+            return Module(spec.origin, None, folders, hashlib.sha256(data).hexdigest()), []
+        source = importlib.util.decode_source(data)
+        tree = ast.parse(source, spec.origin)
+    except SyntaxError as error:
+        place = f"{path}, line {error.lineno}" if error.lineno else path
+        raise InputError(
+            f"{place}: {type(error).__name__}: {error.msg}\n    {(error.text or '').strip()}"
+        ) from None
+    except (OSError, ValueError) as error:
+        raise InputError(f"Cannot read {path} as Python source: {error}. Save it as UTF-8 text.") from None
+    meaning = hashlib.sha256(ast.unparse(tree).encode()).hexdigest()
+    package = name.split(".") if folders is not None else name.split(".")[:-1]
+    return Module(spec.origin, source, folders, meaning), list(_imports(tree, package))
+
+
+def _imports(tree: ast.Module, package: list[str]) -> Iterator[str]:
+    """Every name that might be a module that `tree` imports."""
+    for node in ast.walk(tree):
+        if isinstance(node, ast.Import):
+            yield from (alias.name for alias in node.names)
+        elif isinstance(node, ast.ImportFrom):
+            start = package[: max(0, len(package) + 1 - node.level)] if node.level else []
+            yield from (".".join(filter(None, [*start, node.module, alias.name])) for alias in node.names)
