@@ -1,0 +1,157 @@
+"""A table for reading, written as text, Markdown or LaTeX; and plain rows as CSV. Labels stay text in each."""
+
+import csv
+import io
+import math
+import re
+import unicodedata
+from collections.abc import Callable, Iterable, Sequence
+from dataclasses import dataclass, field
+from typing import Any, Literal
+
+from rich.cells import cell_len
+
+TEXT_WIDTH = 110
+
+
+@dataclass(frozen=True, slots=True)
+class Cell:
+    text: str
+    mark: Literal["", "best", "tied"] = ""
+    gaps: bool = False  # some of its seeds failed or are missing
+
+
+@dataclass(slots=True)
+class Grid:
+    title: str
+    header: list[str]
+    rows: list[list[Cell]]
+    labels: int = 1  # that many columns on the left are words; the rest are numbers
+    notes: list[str] = field(default_factory=list)
+
+    def key(self, best: str, tied: str) -> list[str]:
+        """The notes, after a line on what the marks in use mean, given their names in one format."""
+        cells = [cell for row in self.rows for cell in row]
+        marks, gaps = {cell.mark for cell in cells}, any(cell.gaps for cell in cells)
+        parts = [
+            f"{best} lowest mean{' of those with every seed' * gaps}" * ("best" in marks),
+            f"{tied} not shown to be worse (paired t-test, Holm's correction, 5%)" * ("tied" in marks),
+            "† lacks seeds, so takes no mark" * gaps,
+        ]
+        return [f"{'; '.join(filter(None, parts))}."] * any(parts) + self.notes
+
+
+def one_line(text: str) -> str:
+    """Without line breaks, or anything else that would steer a terminal."""
+    return re.sub(r"\s*[\x00-\x1f\x7f-\x9f]+\s*", " ", text)
+
+
+def _blocks(grid: Grid, widths: Sequence[int], room: int) -> list[list[int]]:
+    """The columns in groups that fit side by side. Each group repeats the labels."""
+    labels = list(range(grid.labels))
+    blocks = [labels.copy()]
+    for column in range(grid.labels, len(widths)):
+        if len(blocks[-1]) > grid.labels and sum(widths[i] + 2 for i in [*blocks[-1], column]) > room:
+            blocks.append(labels.copy())
+        blocks[-1].append(column)
+    return blocks
+
+
+def text(grid: Grid, room: int = TEXT_WIDTH) -> str:
+    marked = {i for row in grid.rows for i, cell in enumerate(row) if cell.mark or cell.gaps}
+
+    def shown(column: int, cell: Cell) -> str:
+        sign = "†" if cell.gaps else {"best": "*", "tied": "~", "": " "}[cell.mark]
+        return one_line(cell.text) + f" {sign}" * (column in marked)
+
+    rows = [[shown(*each) for each in enumerate(row)] for row in [[*map(Cell, grid.header)], *grid.rows]]
+    widths = [max(map(cell_len, column)) for column in zip(*rows, strict=True)]
+    rows.insert(1, ["-" * width for width in widths])
+
+    def padded(column: int, cell: str) -> str:
+        space = " " * (widths[column] - cell_len(cell))
+        return cell + space if column < grid.labels else space + cell
+
+    parts = [
+        "\n".join("  ".join(padded(i, row[i]) for i in block).rstrip() for row in rows)
+        for block in _blocks(grid, widths, room)
+    ]
+    notes = "\n".join(map(one_line, grid.key("*", "~")))
+    return "\n\n".join(filter(None, [one_line(grid.title), *parts, notes]))
+
+
+def _markdown_text(words: str) -> str:
+    return re.sub(r"[\\`*\[\]<>|&$~#]|(?<![^\W_])_|_(?![^\W_])", r"\\\g<0>", one_line(words))
+
+
+def markdown(grid: Grid) -> str:
+    def shown(cell: Cell) -> str:
+        stars = {"best": "**", "tied": "*", "": ""}[cell.mark]
+        return stars + _markdown_text(cell.text) + stars + " †" * cell.gaps
+
+    rule = [":--" if i < grid.labels else "--:" for i in range(len(grid.header))]
+    rows = [[*map(_markdown_text, grid.header)], rule, *([*map(shown, row)] for row in grid.rows)]
+    table = "\n".join(f"| {' | '.join(row)} |" for row in rows)
+    notes = " ".join(map(_markdown_text, grid.key("Bold:", "italic:")))
+    return "\n\n".join(filter(None, [_markdown_text(grid.title), table, notes]))
+
+
+_GREEK = (
+    "alpha beta gamma delta epsilon zeta eta theta iota kappa lambda mu nu xi omicron pi rho varsigma sigma tau "
+    "upsilon phi chi psi omega"
+)
+_LATEX = {
+    **{sign: f"\\{sign}" for sign in "&%$#_{}"},
+    **{chr(ord("α") + i): f"$\\{name}$" for i, name in enumerate(_GREEK.split()) if name != "omicron"},
+    **{
+        unicodedata.lookup(f"GREEK CAPITAL LETTER {name.replace('Lambda', 'Lamda')}"): f"$\\{name}$"
+        for name in ("Gamma", "Delta", "Theta", "Lambda", "Xi", "Pi", "Sigma", "Phi", "Psi", "Omega")
+    },
+    "\\": r"\textbackslash{}", "~": r"\textasciitilde{}", "^": r"\textasciicircum{}", "|": r"\textbar{}",
+    "<": r"\textless{}", ">": r"\textgreater{}", '"': r"\texttt{\char34}", "`": r"\`{}",
+    # After the line break that ends a row, a bracket or a star would be read as its argument.
+    "[": "{[}", "]": "{]}", "*": "{*}",
+    "±": r"$\pm$", "†": r"$^\dagger$", "–": "--", "×": r"$\times$", "≤": r"$\le$", "≥": r"$\ge$",
+}
+
+
+def _latex_text(words: str) -> str:
+    words = re.sub(r"-(?=-)", "-\0", one_line(words))  # two hyphens would become a dash
+    words = "".join(_LATEX.get(sign, sign) for sign in words).replace("\0", "{}")
+    return re.sub(r"(?:^|(?<=[ (]))-(?=\d)", "$-$", words)
+
+
+def latex(grid: Grid) -> str:
+    """Needs the booktabs package. A table too wide for a page is split into several, one above the other."""
+
+    def shown(cell: Cell) -> str:
+        words = _latex_text(cell.text + "†" * cell.gaps)
+        return {"best": rf"\textbf{{{words}}}", "tied": rf"\underline{{{words}}}", "": words}[cell.mark]
+
+    rows = [[*map(Cell, grid.header)], *grid.rows]
+    widths = [max(len(cell.text) for cell in column) for column in zip(*rows, strict=True)]
+    caption = " ".join([f"{grid.title}.", *grid.key("Bold:", "underlined:")])
+    tabulars = []
+    for block in _blocks(grid, widths, 84):
+        header, *body = (" & ".join(shown(row[i]) for i in block) + r" \\" for row in rows)
+        columns = "".join("l" if i < grid.labels else "r" for i in block)
+        lines = [rf"\begin{{tabular}}{{{columns}}}", r"\toprule", header, r"\midrule", *body, r"\bottomrule"]
+        tabulars.append("\n".join([*lines, r"\end{tabular}"]))
+    opening = [r"\begin{table}", r"\centering\small", rf"\caption{{{_latex_text(caption)}}}"]
+    return "\n".join([*opening, "\n\\par\\medskip\n".join(tabulars), r"\end{table}"])
+
+
+WRITERS: dict[str, Callable[[Grid], str]] = {"text": text, "markdown": markdown, "latex": latex}
+
+
+def csv_lines(rows: Iterable[Iterable[Any]]) -> str:
+    """Numbers in full. Text that a spreadsheet would run as a formula gets an apostrophe in front."""
+
+    def safe(cell: Any) -> Any:
+        if isinstance(cell, str) and cell.lstrip(" ").startswith(("=", "+", "-", "@", "\t", "\r", "\n")):
+            return f"'{cell}"
+        return None if isinstance(cell, float) and math.isnan(cell) else cell
+
+    lines = io.StringIO()
+    csv.writer(lines, lineterminator="\n").writerows(map(safe, row) for row in rows)
+    return lines.getvalue()

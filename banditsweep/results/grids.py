@@ -1,0 +1,199 @@
+"""The tables that people read: regret, paired differences, standings across problems, and winners."""
+
+import math
+from collections.abc import Callable, Sequence
+from dataclasses import asdict
+from typing import Any
+
+from banditsweep.errors import InputError, suggest
+from banditsweep.results import formats, wording
+from banditsweep.results.comparison import Overall, Score, across, compare
+from banditsweep.results.formats import Cell, Grid
+from banditsweep.results.labels import grouped
+from banditsweep.results.snapshot import Entry, Search, Snapshot, gap_notes
+
+FORMATS = ("text", "markdown", "csv", "latex")
+Problems = Sequence[Sequence[Score]]  # of one experiment
+
+
+def _seeds(problems: Problems) -> str:
+    n = max(len(score.entry.spec["seeds"]) for rivals in problems for score in rivals)
+    return f"mean ± 95% interval over {n:,} seeds" if n > 1 else "one seed, so no intervals or tests"
+
+
+def _horizon(problems: Problems) -> str:
+    rounds = {rivals[0].round for rivals in problems}
+    return f"after {wording.count(rounds.pop(), 'round')}" if len(rounds) == 1 else "at the last round"
+
+
+def _crossed(problems: Problems, cells: Callable[[Sequence[Score]], list[Cell]]) -> list[list[Cell]]:
+    """A row for each variant and a column for each problem."""
+    columns = [dict(zip((s.entry.label for s in rivals), cells(rivals), strict=True)) for rivals in problems]
+    labels = dict.fromkeys(label for column in columns for label in column)
+    return [[Cell(label), *(column.get(label, Cell("")) for column in columns)] for label in labels]
+
+
+def regret_grid(problems: Problems) -> Grid:
+    def cells(rivals: Sequence[Score]) -> list[Cell]:
+        places = wording.decimals(score.estimate.mean for score in rivals)
+        return [
+            Cell(
+                wording.interval(score.estimate.mean, score.estimate.half, places),
+                "best" if score.best else "tied" if score.tied else "",
+                not score.entry.complete,
+            )
+            for score in rivals
+        ]
+
+    notes = gap_notes(score.entry for rivals in problems for score in rivals)
+    if len(horizons := grouped(problems, lambda rivals: rivals[0].round)) > 1:
+        usual = max(horizons, key=lambda rounds: len(horizons[rounds]))
+        others = [f"{r[0].round:,} on {r[0].entry.problem}" for r in problems if r[0].round != usual]
+        notes.insert(0, f"Rounds: {usual:,}, but {', '.join(others)}.")
+    title = f"{problems[0][0].entry.experiment}: cumulative regret {_horizon(problems)}, {_seeds(problems)}"
+    header = ["algorithm", *(rivals[0].entry.problem for rivals in problems)]
+    return Grid(title, header, _crossed(problems, cells), notes=notes)
+
+
+def difference_grid(problems: Problems) -> Grid | None:
+    rows, baseline = [], ""
+    for rivals in problems:
+        compared = [(score.entry, score.versus) for score in rivals if score.versus]
+        places = wording.decimals(gap.estimate.mean for _, gap in compared)
+        for entry, gap in compared:
+            baseline = gap.other.label
+            amount = wording.interval(gap.estimate.mean, gap.estimate.half, places, signed=True)
+            words = [str(gap.estimate.n), wording.p_value(gap.p_holm), gap.verdict]
+            lacking = not (entry.complete and gap.other.complete)
+            rows.append(
+                [Cell(entry.problem), Cell(entry.label), Cell(amount, gaps=lacking), *map(Cell, words)]
+            )
+    if not rows:
+        return None
+    experiment = problems[0][0].entry.experiment
+    title = (
+        f"{experiment}: regret less that of {baseline} {_horizon(problems)}, paired by seed, ± 95% interval"
+    )
+    note = "Negative is better. Pairs: the seeds that both finished. p has Holm's correction within each problem."
+    return Grid(title, ["problem", "algorithm", "difference", "pairs", "p", "verdict"], rows, 2, [note])
+
+
+def across_grid(overall: Sequence[Overall], problems: Problems) -> Grid:
+    entries = [score.entry for rivals in problems for score in rivals]
+    relative = any(math.isfinite(row.iqm) for row in overall)
+    rows = []
+    for row in overall:
+        spread = f" ({row.iqm_low:.3f} to {row.iqm_high:.3f})" if math.isfinite(row.iqm_high) else ""
+        shares = [Cell(f"{row.relative_regret:.3f}"), Cell(f"{row.iqm:.3f}{spread}")] * relative
+        rank = Cell(f"{row.mean_rank:.2f}", gaps=not row.complete)
+        rows.append([Cell(row.variant), rank, Cell(str(row.wins)), *shares])
+    notes = [
+        "Relative regret is a share of random's on the same problem. IQM is the mean of the middle half of "
+        "those shares, over problems and seeds, with a 95% stratified bootstrap interval."
+        if relative
+        else "Relative regret needs the algorithm random, with some regret on every problem."
+    ]
+    ranked = {row.variant for row in overall}
+    if unranked := list(dict.fromkeys(entry.label for entry in entries if entry.label not in ranked)):
+        notes.append(f"Not ranked, for want of a result on every problem: {wording.listing(unranked)}.")
+    header = ["algorithm", "mean rank", "wins", *["relative regret", "IQM"] * relative]
+    title = (
+        f"{entries[0].experiment}: across {wording.count(overall[0].problems if overall else 0, 'problem')}"
+    )
+    return Grid(title, header, rows, notes=notes + gap_notes(entries))
+
+
+def winner_row(search: Search) -> dict[str, Any]:
+    study = search.spec
+    won = None if study["winner"] is None else study["points"][study["winner"]]
+    return {
+        "experiment": search.experiment, "dataset": search.dataset, "problem": search.problem,
+        "algorithm": search.algorithm, "variant": search.label, "study": study["name"],
+        "state": "open" if study["open"] else "done" if won else "failed",
+        "settings": won["settings"] if won else {},
+        "tuning_regret": won["regret"] if won else math.nan,
+        "sampler": study["sampler"],
+        "points": len({repr(point["settings"]) for point in study["points"]}),
+        "skipped": study["skipped"],
+        "seeds": len(study["seeds"]), "rounds": study["rungs"][-1],
+        "on_reported_seeds": study["on_reported_seeds"], "edges": study["edges"],
+    }
+
+
+def winners_grid(searches: Sequence[Search]) -> Grid:
+    rows = []
+    winners = [winner_row(search) for search in searches]
+    several = len({search.experiment for search in searches}) > 1
+    for row in winners:
+        chosen = ", ".join(
+            f"{name}={wording.brief(value)}{'^' * (name in row['edges'])}"
+            for name, value in row["settings"].items()
+        )
+        unsettled = {"open": "still searching", "failed": "every point failed"}.get(row["state"])
+        size = " × ".join(wording.count(row[f"{noun}s"], noun) for noun in ("point", "seed", "round"))
+        words = [row["experiment"]] * several + [row["problem"], row["variant"], unsettled or chosen]
+        rows.append(
+            [*map(Cell, words), Cell(f"{row['sampler']}: {size}"), Cell(wording.number(row["tuning_regret"]))]
+        )
+    notes = []
+    if any(row["edges"] for row in winners):
+        notes.append("^ at an end of its range: a wider search may do better.")
+    if flattered := list(dict.fromkeys(row["variant"] for row in winners if row["on_reported_seeds"])):
+        notes.append(f"Tuned on the reported seeds, which flatters them: {wording.listing(flattered)}.")
+    header = ["experiment"] * several + ["problem", "algorithm", "winner", "search", "regret"]
+    return Grid(
+        "Settings chosen by tuning, with their regret in the search", header, rows, len(header) - 1, notes
+    )
+
+
+def _csv(rows: Sequence[dict[str, Any]]) -> str:
+    header = list(dict.fromkeys(name for row in rows for name in row))
+    cells = ([row.get(name) for name in header] for row in rows)
+    plain = (
+        [wording.value(cell) if isinstance(cell, dict | list) else cell for cell in row] for row in cells
+    )
+    return formats.csv_lines([header, *plain]).removesuffix("\n")
+
+
+def table(
+    snapshot: Snapshot,
+    entries: Sequence[Entry],
+    format: str = "text",
+    baseline: str | None = None,
+    at: int | None = None,
+    winners: bool = False,
+    overall: bool = False,
+) -> str:
+    """Regret, or else the winners or the standings across problems. As text, regret comes with the winners."""
+    if format not in FORMATS:
+        raise InputError(f"format: there is no format {format!r}. {suggest(format, FORMATS)}")
+    searches = snapshot.searches_of(entries)
+    if winners:
+        if overall or baseline is not None or at is not None:
+            raise InputError(
+                "winners: it lists settings, so it cannot go with baseline, at or across. Drop one."
+            )
+        if not searches:
+            raise InputError(
+                "winners: nothing here was tuned. Give an algorithm `tune = true` and run again."
+            )
+        if format == "csv":
+            return _csv([winner_row(search) for search in searches])
+        return formats.WRITERS[format](winners_grid(searches))
+    if overall and baseline is not None:
+        raise InputError("across: it compares with random, so it cannot go with a baseline. Drop one.")
+    problems = compare(snapshot, entries, at, baseline)
+    if format == "csv":
+        if overall:
+            return _csv([asdict(row) for row in across(snapshot, problems)])
+        return _csv([score.summary() | score.difference() for rivals in problems for score in rivals])
+    grids: list[Grid | None] = []
+    for experiment, own in grouped(problems, lambda rivals: rivals[0].entry.experiment).items():
+        grid = across_grid(across(snapshot, own), own) if overall else regret_grid(own)
+        short = [e.problem for e in entries if e.experiment == experiment and at and e.rounds < at]
+        if short:
+            grid.notes.append(f"Left out, as they end sooner: {wording.listing([*dict.fromkeys(short)])}.")
+        grids += [grid, difference_grid(own)]
+    if format == "text" and searches and not overall:
+        grids.append(winners_grid(searches))
+    return "\n\n".join(formats.WRITERS[format](grid) for grid in grids if grid)

@@ -1,0 +1,244 @@
+"""`Results`: an output folder, opened from Python."""
+
+from __future__ import annotations
+
+import tempfile
+from collections.abc import Sequence
+from dataclasses import asdict, fields
+from pathlib import Path
+from typing import TYPE_CHECKING
+
+from banditsweep.errors import InputError, suggest
+from banditsweep.results import status
+from banditsweep.results.plots import Plots
+from banditsweep.results.snapshot import Filter, Snapshot
+from banditsweep.results.store import Folder
+
+if TYPE_CHECKING:
+    import optuna
+    import pandas as pd
+
+_LABELS = ["experiment", "dataset", "problem", "algorithm", "variant", "arms", "round"]
+_SUMMARY = ["seeds", "failed", "missing", "regret", "sd", "low", "high", "best", "tied"]
+_DIFFERENCES = ["baseline", "pairs", "difference", "low", "high", "p", "p_holm", "verdict"]
+
+
+class Results(Plots):
+    """Every answer comes from `sweep.json` and the store as they are now, so this works during a run.
+
+    The filters `experiment`, `dataset` and `algorithm` each take a label, a pattern such as "neural_*" or
+    "!random", or a list of those.
+    """
+
+    def __init__(self, out: str | Path | Folder) -> None:
+        self.folder = out if isinstance(out, Folder) else Folder(out)
+        self._state: object = None
+        self._snapshot: Snapshot
+        if not self.folder.has_store():
+            self.folder.manifest()  # says why this is no output folder
+
+    def __repr__(self) -> str:
+        return f"Results({self.folder.url!r})"
+
+    def _now(self) -> Snapshot:
+        state = self.folder.read("sweep.json"), self.folder.files()
+        if state != self._state:
+            self._snapshot, self._state = Snapshot(self.folder), state
+        return self._snapshot
+
+    @property
+    def trials(self) -> pd.DataFrame:
+        """One row for each finished, reported trial of each experiment."""
+        from banditsweep.results.tables import Tables
+
+        return Tables(self._now()).trials.to_pandas()
+
+    @property
+    def tuning(self) -> pd.DataFrame:
+        """One row for each finished trial of each search."""
+        from banditsweep.results.tables import Tables
+
+        return Tables(self._now()).tuning.to_pandas()
+
+    @property
+    def failed(self) -> int:
+        """The number of reported trials that failed."""
+        return status.counts(self._now().entries)[1]
+
+    def status(self) -> str:
+        """Trials done, failed and missing, as text."""
+        return status.describe(self._now())
+
+    def sql(self, query: str, parameters: Sequence[object] = ()) -> pd.DataFrame:
+        """Run DuckDB over the views `trials`, `tuning` and `curves`. Each `?` takes one of `parameters`."""
+        from banditsweep.results.sql import executed
+
+        with executed(self._now(), query, parameters) as answer:
+            return answer.df()
+
+    def curves(
+        self,
+        trial_id: str | Sequence[str] | None = None,
+        *,
+        experiment: Filter = None,
+        dataset: Filter = None,
+        algorithm: Filter = None,
+        seed: int | Sequence[int] | None = None,
+        every: int = 1,
+    ) -> pd.DataFrame:
+        """A row for each round of the chosen trials; with `every`, for its multiples and the last round."""
+        from banditsweep.results.curves import chosen_trials, curves_frame
+
+        now = self._now()
+        filtered = (experiment, dataset, algorithm) != (None, None, None)
+        entries = now.select(experiment, dataset, algorithm) if filtered or trial_id is None else None
+        return curves_frame(now, chosen_trials(now, entries, trial_id, seed), every)
+
+    def regrets(
+        self,
+        *,
+        at: int | None = None,
+        experiment: Filter = None,
+        dataset: Filter = None,
+        algorithm: Filter = None,
+    ) -> pd.DataFrame:
+        """The cumulative regret of each finished seed, at the last round or at round `at`."""
+        import pandas as pd
+
+        from banditsweep.results.comparison import compare
+
+        now = self._now()
+        rows = [
+            score.labels() | {"seed": seed, "regret": regret}
+            for rivals in compare(now, now.select(experiment, dataset, algorithm), at)
+            for score in rivals
+            for seed, regret in score.regrets.items()
+        ]
+        return pd.DataFrame(rows, columns=[*_LABELS, "seed", "regret"])
+
+    def summary(
+        self,
+        *,
+        at: int | None = None,
+        experiment: Filter = None,
+        dataset: Filter = None,
+        algorithm: Filter = None,
+    ) -> pd.DataFrame:
+        """Each variant's mean regret with its 95% t-interval, and whether it is `best` or `tied` with the best."""
+        import pandas as pd
+
+        from banditsweep.results.comparison import compare
+
+        now = self._now()
+        problems = compare(now, now.select(experiment, dataset, algorithm), at)
+        return pd.DataFrame([s.summary() for rivals in problems for s in rivals], columns=_LABELS + _SUMMARY)
+
+    def differences(
+        self,
+        baseline: str,
+        *,
+        at: int | None = None,
+        experiment: Filter = None,
+        dataset: Filter = None,
+        algorithm: Filter = None,
+    ) -> pd.DataFrame:
+        """Each variant's regret less the baseline's, paired by seed. Negative is better.
+
+        `p_holm` is corrected over the chosen variants of each problem, and `verdict` is "better" or "worse"
+        where it is under 0.05, else "unclear".
+        """
+        import pandas as pd
+
+        from banditsweep.results.comparison import compare
+
+        now = self._now()
+        problems = compare(now, now.select(experiment, dataset, algorithm), at, baseline)
+        rows = [
+            score.labels() | {name.removeprefix("difference_"): v for name, v in score.difference().items()}
+            for rivals in problems
+            for score in rivals
+            if score.versus
+        ]
+        return pd.DataFrame(rows, columns=_LABELS + _DIFFERENCES)
+
+    def across(
+        self,
+        *,
+        at: int | None = None,
+        experiment: Filter = None,
+        dataset: Filter = None,
+        algorithm: Filter = None,
+    ) -> pd.DataFrame:
+        """Across each experiment's problems: mean rank, regret relative to `random`, and its interquartile mean."""
+        import pandas as pd
+
+        from banditsweep.results.comparison import Overall, across, compare
+
+        now = self._now()
+        overall = across(now, compare(now, now.select(experiment, dataset, algorithm), at))
+        return pd.DataFrame(map(asdict, overall), columns=[field.name for field in fields(Overall)])
+
+    def winners(
+        self, *, experiment: Filter = None, dataset: Filter = None, algorithm: Filter = None
+    ) -> pd.DataFrame:
+        """The settings that each search chose, with its size."""
+        import pandas as pd
+
+        from banditsweep.results.grids import winner_row
+
+        now = self._now()
+        return pd.DataFrame(map(winner_row, now.searches_of(now.select(experiment, dataset, algorithm))))
+
+    def table(
+        self,
+        format: str = "text",
+        *,
+        baseline: str | None = None,
+        at: int | None = None,
+        winners: bool = False,
+        across: bool = False,
+        experiment: Filter = None,
+        dataset: Filter = None,
+        algorithm: Filter = None,
+    ) -> str:
+        """What `banditsweep table` prints, as text, markdown, csv or latex."""
+        from banditsweep.results.grids import table
+
+        now = self._now()
+        return table(now, now.select(experiment, dataset, algorithm), format, baseline, at, winners, across)
+
+    def study(
+        self, algorithm: str | None = None, dataset: str | None = None, experiment: str | None = None
+    ) -> optuna.Study:
+        """One search as an Optuna study in memory. `algorithm` may also be the study's own name."""
+        import optuna
+        from optuna.storages.journal import JournalFileBackend
+
+        now = self._now()
+        searches = [search for search in now.searches if search.spec["name"] == algorithm] or now.searches_of(
+            now.select(experiment, dataset, algorithm)
+        )
+        names = [search.spec["name"] for search in searches or now.searches]
+        if not names:
+            raise InputError(
+                f"{self.folder.url} has no study. Give an algorithm `tune = true` and run again."
+            )
+        if len(searches) != 1:
+            raise InputError(f"study: {len(searches)} studies match, and one must. {suggest('', names)}")
+        with tempfile.TemporaryDirectory() as scratch:
+            journal = Path(scratch, "studies.log")
+            journal.write_bytes(self.folder.read("studies.log") or b"")
+            storage = optuna.storages.JournalStorage(JournalFileBackend(str(journal)))
+            if names[0] not in optuna.get_all_study_names(storage):
+                raise InputError(
+                    f"{self.folder.url}/studies.log lacks {names[0]!r}. Run the sweep again to rebuild it."
+                )
+            memory = optuna.storages.InMemoryStorage()
+            optuna.copy_study(from_study_name=names[0], from_storage=storage, to_storage=memory)
+        return optuna.load_study(study_name=names[0], storage=memory)
+
+    def report(self, images: str | Sequence[str] | None = None) -> str:
+        """Write `report.html` and return its place. `images` (png, pdf, svg) also fills `figures/`."""
+        from banditsweep.results.report import write_report
+
+        return write_report(self._now(), [images] if isinstance(images, str) else list(images or []))

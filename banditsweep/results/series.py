@@ -1,0 +1,139 @@
+"""Per-round data, streamed from the store a row group at a time and reduced as it passes."""
+
+from collections import defaultdict
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass
+from functools import cache
+
+import numpy as np
+import pyarrow as pa
+
+from banditsweep.outcome import Recording
+from banditsweep.results.snapshot import Entry, Snapshot
+from banditsweep.results.statistics import Moments
+
+POINTS = 200  # on a drawn curve
+WINDOWS = 50  # over which a rate is averaged
+PARAMETERS = "parameters"
+
+
+def numbers(values: pa.Array) -> np.ndarray:
+    """A view of an array without nulls. `to_numpy` would import pandas."""
+    return np.from_dlpack(values)
+
+
+def recordings(cell: pa.ListScalar) -> dict[str, Recording]:
+    return {
+        item["name"].as_py(): Recording(
+            item["every"].as_py(),
+            numbers(item["values"].values).reshape(-1, item["width"].as_py()),
+            item["sketched"].as_py(),
+        )
+        for item in cell.values or ()
+    }
+
+
+def stream(
+    snapshot: Snapshot, entries: Sequence[Entry], columns: Sequence[str]
+) -> Iterator[tuple[Entry, int, list[pa.ListScalar]]]:
+    """Each finished seed of each entry, with its cells of `columns`, in the order of the store."""
+    ids = snapshot.column("trial_id")
+    users = defaultdict(list)
+    for entry in entries:
+        for seed, row in entry.done.items():
+            users[ids[row]].append((entry, seed))
+    for table in snapshot.folder.curves(users, columns) if users else ():
+        for row, trial_id in enumerate(table["trial_id"].to_pylist()):
+            cells = [table[name][row] for name in columns]
+            for entry, seed in users[trial_id]:
+                yield entry, seed, cells
+
+
+def regrets_at(snapshot: Snapshot, entries: Sequence[Entry], at: int | None) -> list[dict[int, float]]:
+    """Each entry's cumulative regret by seed. The last round needs no curves."""
+    totals = {entry: snapshot.by_seed(entry, "regret") for entry in entries}
+    earlier = [entry for entry in entries if at is not None and at < entry.rounds]
+    for entry, seed, (regrets,) in stream(snapshot, earlier, ["regrets"]):
+        totals[entry][seed] = float(numbers(regrets.values)[:at].sum(dtype=np.float64))
+    return [totals[entry] for entry in entries]
+
+
+@dataclass(frozen=True, slots=True)
+class Band:
+    """A mean over seeds by round."""
+
+    rounds: np.ndarray
+    moments: Moments
+
+
+@cache
+def checkpoints(rounds: int, points: int) -> np.ndarray:
+    """0, then at most `points` evenly spread rounds, of which the last is `rounds`."""
+    return np.unique(np.linspace(0, rounds, points + 1).round().astype(np.int32))
+
+
+def _window_sums(values: np.ndarray, edges: np.ndarray) -> np.ndarray:
+    return np.add.reduceat(values, edges[:-1], dtype=np.float64)
+
+
+class Series:
+    """The curves that figures draw, each computed once."""
+
+    def __init__(self, snapshot: Snapshot) -> None:
+        self._snapshot = snapshot
+        self._curves: dict[Entry, dict[str, Band]] = {}
+
+    def curves(self, entries: Sequence[Entry]) -> dict[Entry, dict[str, Band]]:
+        """Cumulative `regret`; and, averaged over the window that ends at each round, `optimal` and `reward`."""
+        new: dict[Entry, dict[str, Band]] = {}
+        for entry in entries:
+            if entry.done and entry not in self._curves:
+                fine, coarse = checkpoints(entry.rounds, POINTS), checkpoints(entry.rounds, WINDOWS)[1:]
+                at = {"regret": fine, "optimal": coarse, "reward": coarse}
+                new[entry] = {name: Band(rounds, Moments(len(rounds))) for name, rounds in at.items()}
+        for entry, _, cells in stream(self._snapshot, list(new), ["regrets", "rewards"]):
+            regrets, rewards = (numbers(cell.values) for cell in cells)
+            fine, coarse = checkpoints(entry.rounds, POINTS), checkpoints(entry.rounds, WINDOWS)
+            bands = new[entry]
+            bands["regret"].moments.add(np.append(0.0, _window_sums(regrets, fine).cumsum()))
+            bands["optimal"].moments.add(_window_sums(regrets == 0, coarse) / np.diff(coarse))
+            bands["reward"].moments.add(_window_sums(rewards, coarse) / np.diff(coarse))
+        self._curves |= new
+        return {entry: self._curves[entry] for entry in entries if entry.done}
+
+    def diagnostics(self, entries: Sequence[Entry]) -> dict[str, dict[Entry, Band]]:
+        """Every recorded number, by name. A seed that lacks a snapshot leaves a gap there."""
+        found: dict[str, dict[Entry, Band]] = defaultdict(dict)
+        for entry, name, recording in self._recorded(entries):
+            if name != PARAMETERS:
+                _add(found[name], entry, recording, recording.values[:, 0])
+        return {name: _in_order(found[name], entries) for name in sorted(found)}
+
+    def distances(self, entries: Sequence[Entry]) -> tuple[dict[Entry, Band], bool]:
+        """How far each seed's parameters are from the mean of the seeds' last ones; and if any is a sketch."""
+        entries = [entry for entry in entries if PARAMETERS in entry.spec["record"]]
+        centres: dict[Entry, Moments] = {}
+        sketched = False
+        for entry, name, recording in self._recorded(entries):
+            if name == PARAMETERS:
+                centres.setdefault(entry, Moments(recording.values.shape[1])).add(recording.values[-1])
+                sketched |= recording.sketched
+        bands: dict[Entry, Band] = {}
+        for entry, name, recording in self._recorded(list(centres)):
+            if name == PARAMETERS:
+                _add(bands, entry, recording, np.linalg.norm(recording.values - centres[entry].mean, axis=1))
+        return _in_order(bands, entries), sketched
+
+    def _recorded(self, entries: Sequence[Entry]) -> Iterator[tuple[Entry, str, Recording]]:
+        recording = [entry for entry in entries if entry.spec["record"]]
+        for entry, _, (cell,) in stream(self._snapshot, recording, ["recordings"]):
+            yield from ((entry, name, kept) for name, kept in recordings(cell).items() if len(kept.values))
+
+
+def _add(bands: dict[Entry, Band], entry: Entry, recording: Recording, values: np.ndarray) -> None:
+    kept = checkpoints(len(values), 3 * POINTS)[1:]
+    bands.setdefault(entry, Band(kept * recording.every, Moments(len(kept)))).moments.add(values[kept - 1])
+
+
+def _in_order(bands: dict[Entry, Band], entries: Sequence[Entry]) -> dict[Entry, Band]:
+    return {entry: bands[entry] for entry in entries if entry in bands}
