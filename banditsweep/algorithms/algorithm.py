@@ -1,11 +1,19 @@
-"""An algorithm as the sweep and the scheduler see it: built in, or the user's own."""
+"""An algorithm as the sweep and the scheduler see it."""
 
+import inspect
 from collections.abc import Hashable
 from dataclasses import dataclass
-from functools import cached_property
+from functools import cache
+from importlib import import_module
 
+from banditsweep.algorithms.policy import Policy
 from banditsweep.datasets.problem import Shape
+from banditsweep.errors import InputError
 from banditsweep.settings import Settings
+
+EXACT_PARAMETERS = 8192  # more than this are recorded as a sketch of this size
+MOST_SNAPSHOTS = 5000
+_CACHE_BYTES = 3_000_000
 
 
 @dataclass(frozen=True)
@@ -23,9 +31,8 @@ class Algorithm:
 
     use: str
 
-    @cached_property
-    def settings(self) -> type[Settings]:
-        """A neural algorithm's is a subclass of `algorithms.model.ModelSettings`, which is `[model]`."""
+    @property
+    def policy(self) -> type[Policy]:
         raise NotImplementedError
 
     @property
@@ -34,19 +41,74 @@ class Algorithm:
         raise NotImplementedError
 
     @property
+    def settings(self) -> type[Settings]:
+        """A neural algorithm's is a subclass of `algorithms.model.ModelSettings`, which is `[model]`."""
+        return self.policy.Settings
+
+    @property
     def description(self) -> str:
-        raise NotImplementedError
+        return inspect.cleandoc(self.policy.__doc__ or "")
+
+    def explain(self, error: BaseException) -> str:
+        """What to tell the user of an exception from a trial."""
+        return f"{type(error).__name__}: {error}"
 
     def check(self, settings: Settings, shape: Shape) -> None:
         """Raise `InputError` if it cannot run on this shape. Builds a plug-in once, so it may be slow."""
+        if reason := self.policy.refusal(settings, shape):
+            raise InputError(reason)
 
     def diagnostics(self, settings: Settings, shape: Shape) -> set[str]:
         """The names that `record` may ask of it."""
-        raise NotImplementedError
+        return set(self.policy.records)
 
     def stack_key(self, settings: Settings) -> Hashable:
         """Trials with equal keys, on one problem with equal `rounds` and `record`, may share a stack."""
-        raise NotImplementedError
+        values = vars(settings)
+        return self.fingerprint, repr([values[name] for name in _fixed(type(settings))])
 
     def cost(self, settings: Settings, shape: Shape, rounds: int, record: dict[str, int]) -> Cost:
-        raise NotImplementedError
+        if rounds // record.get("parameters", rounds) > MOST_SNAPSHOTS:
+            raise InputError(
+                f"record.parameters = {record['parameters']} takes more than {MOST_SNAPSHOTS:,} snapshots in "
+                f"{rounds:,} rounds. Use {-(-rounds // MOST_SNAPSHOTS):,} or more."
+            )
+        load = self.policy.load(settings, shape, rounds)
+        recorded = sum(
+            rounds // every * (EXACT_PARAMETERS if name == "parameters" else 1)
+            for name, every in record.items()
+        )
+        numbers = shape.features * (shape.arms if shape.encoding == "per_arm" else 1) + 4 * shape.arms
+        held = load.trial_bytes + 16 * shape.block_rounds * numbers + 24 * rounds + 8 * recorded + 400_000
+        # A stack grows until its fixed cost is a small share, or until it outgrows the cache.
+        worthwhile = min(20 * load.stack_micros / load.trial_micros, max(_CACHE_BYTES / load.hot_bytes, 4))
+        best = 1 if self.policy.runs_alone(settings) else max(1, min(256, int(worthwhile)))
+        trial_micros = load.trial_micros + numbers / 500
+        return Cost(
+            0.002 + rounds * load.stack_micros / 1e6, 1e-4 + rounds * trial_micros / 1e6, int(held), best
+        )
+
+
+@cache
+def _fixed(settings: type[Settings]) -> list[str]:
+    return [name for name in settings.model_fields if name not in settings.varying()]
+
+
+@cache
+def _import(place: str) -> type[Policy]:
+    module, name = place.split(".")
+    return getattr(import_module(f"banditsweep.algorithms.{module}"), name)
+
+
+@dataclass(frozen=True)
+class BuiltIn(Algorithm):
+    use: str
+    place: str  # "module.Class" within this package
+
+    @property
+    def policy(self) -> type[Policy]:
+        return _import(self.place)
+
+    @property
+    def fingerprint(self) -> str:
+        return f"{self.use}@{self.policy.revision}"

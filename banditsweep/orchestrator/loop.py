@@ -1,11 +1,18 @@
 """The round loop: one stack of trials, in lockstep, from the first round to the last."""
 
-from collections.abc import Callable
-from dataclasses import dataclass, field
+from collections.abc import Callable, Iterator
+from dataclasses import dataclass, field, replace
+from itertools import repeat
 from typing import Any
 
+import numpy as np
+
 from banditsweep.algorithms.algorithm import Algorithm
-from banditsweep.datasets.problem import Problem
+from banditsweep.algorithms.isolation import isolated
+from banditsweep.algorithms.parts.backend import Backend, backend_for
+from banditsweep.algorithms.policy import Policy, Trials
+from banditsweep.datasets.problem import Block, Problem
+from banditsweep.orchestrator.recorder import Recorder
 from banditsweep.outcome import Outcome
 
 
@@ -27,4 +34,122 @@ def run_stack(stack: Stack, problem: Problem, progress: Callable[[int], None] | 
     A trial that diverges or raises gets a failed outcome and the others go on. `progress` is called with
     the rounds finished so far, after each block; what it raises passes through.
     """
-    raise NotImplementedError
+    size = len(stack.seeds)
+    kind = stack.algorithm.policy
+    settings = [kind.Settings.model_validate(each) for each in stack.settings]
+    if size == 1 or not kind.runs_alone(settings[0]):
+        xp = backend_for(stack.device)
+        with isolated(kind):
+            game = _Game(stack, problem, xp)
+            blocks = game.play(kind, Trials(problem.shape, settings, stack.seeds, stack.rounds, xp))
+            while True:
+                try:
+                    rounds = next(blocks)
+                except StopIteration:
+                    return game.outcomes()
+                except (Exception, SystemExit) as error:
+                    if size == 1:
+                        return [Outcome(error=stack.algorithm.explain(error))]
+                    break
+                if progress:
+                    progress(rounds)
+        del game, blocks
+    # A trial's result does not depend on its stack, so halving isolates the one that raised.
+    halves = (slice(size // 2), slice(size // 2, size))
+    parts = (replace(stack, settings=stack.settings[half], seeds=stack.seeds[half]) for half in halves)
+    return [outcome for part in parts for outcome in run_stack(part, problem, progress)]
+
+
+class _Game:
+    """Holds what a policy must not see, and keeps the score."""
+
+    def __init__(self, stack: Stack, problem: Problem, xp: Backend) -> None:
+        self._stack, self._problem, self._xp = stack, problem, xp
+        curves = (len(stack.seeds), stack.rounds)
+        self._arms = np.zeros(curves, np.int32)
+        self._rewards, self._regrets = np.zeros(curves, np.float32), np.zeros(curves, np.float32)
+        self._diverged_by = np.zeros(len(stack.seeds), np.int64)  # a round; 0 while all is well
+        self._select_seconds = self._update_seconds = 0.0
+        self._recorder = Recorder(stack.record, stack.rounds)
+
+    def play(self, kind: type[Policy], trials: Trials) -> Iterator[int]:
+        """Yields the rounds finished, after each block."""
+        self._policy = policy = kind(trials)
+        streams = [self._problem.blocks(seed) for seed in policy.draws.seeds]
+        done = 0
+        while done < trials.rounds and not self._diverged_by.all():
+            blocks = [next(stream, None) for stream in streams]
+            if blocks[0] is None:
+                raise ValueError(f"the data ends after {done:,} of {trials.rounds:,} rounds")
+            done += self._play_block(blocks, done)  # type: ignore[arg-type]
+            for array in policy.state():
+                finite = self._xp.host(self._xp.isfinite(array).reshape(policy.trials, -1).all(1))
+                self._diverged_by[~finite & (self._diverged_by == 0)] = done
+            yield done
+
+    def _play_block(self, blocks: list[Block], done: int) -> int:
+        xp, policy, recorder = self._xp, self._policy, self._recorder
+        rounds = min(len(blocks[0].expected), self._stack.rounds - done)
+
+        def by_trial(name: str) -> np.ndarray:  # [rounds, trials, …]
+            return policy.draws.spread([getattr(block, name)[:rounds] for block in blocks])
+
+        contexts = by_trial("contexts").reshape(rounds, policy.trials, -1, policy.shape.features)
+        if policy.trials == 1:
+            contexts = contexts.copy()  # or a policy that edits its input would edit the data
+        expected = by_trial("expected")
+        paid = expected if blocks[0].rewards is None else by_trial("rewards")
+        items = repeat(None) if blocks[0].items is None else xp.put(by_trial("items").astype(np.int64))
+        played = xp.zeros(rounds, policy.trials, dtype="int64")
+        first_arm = xp.arange(policy.trials)[:, None] * policy.arms
+
+        clock, select, update = xp.clock, policy.select, policy.update
+        selecting = updating = 0.0
+        for index, (seen, identities, rewards) in enumerate(
+            zip(xp.put(contexts), items, xp.put(paid), strict=False)
+        ):
+            policy.round = round = done + index + 1
+            start = clock()
+            arm = select(seen, identities)
+            selecting += clock() - start
+            played[index] = arm
+            reward = rewards.take(first_arm + arm[:, None])
+            start = clock()
+            update(arm, reward)
+            updating += clock() - start
+            if round == recorder.due:
+                recorder.take(policy)
+        self._select_seconds += selecting
+        self._update_seconds += updating
+
+        arms = xp.host(played)
+        cells = np.arange(arms.size).reshape(arms.shape) * policy.arms + arms
+        best = np.ascontiguousarray(np.moveaxis(expected, 2, 0)).max(
+            0
+        )  # far faster than along a short last axis
+        span = slice(done, done + rounds)
+        self._arms[:, span] = arms.T
+        self._rewards[:, span] = paid.take(cells).T
+        self._regrets[:, span] = (best - expected.take(cells)).T
+        return rounds
+
+    def outcomes(self) -> list[Outcome]:
+        return [self._outcome(trial) for trial in range(len(self._arms))]
+
+    def _outcome(self, trial: int) -> Outcome:
+        size = len(self._arms)
+        if round := self._diverged_by[trial]:
+            error = f"diverged by round {round:,}: its numbers are no longer finite"
+            return Outcome(error=error, diverged=True, stack_size=size)
+        return Outcome(
+            regret=float(self._regrets[trial].sum(dtype=np.float64)),
+            reward=float(self._rewards[trial].sum(dtype=np.float64)),
+            select_seconds=self._select_seconds / size,
+            update_seconds=self._update_seconds / size,
+            gradient_steps=self._policy.gradient_steps,
+            stack_size=size,
+            arms=self._arms[trial],
+            rewards=self._rewards[trial],
+            regrets=self._regrets[trial],
+            recordings=self._recorder.of_trial(trial),
+        )

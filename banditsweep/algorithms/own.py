@@ -1,0 +1,95 @@
+"""The user's own algorithm: a plain class, or a subclass of `NeuralPolicy`."""
+
+import inspect
+from dataclasses import dataclass
+from functools import cache
+from pathlib import Path
+from typing import Self
+
+import numpy as np
+
+from banditsweep.algorithms.algorithm import Algorithm
+from banditsweep.algorithms.isolation import isolated
+from banditsweep.algorithms.parts.backend import Backend
+from banditsweep.algorithms.plain import GIVEN, PlainPolicy
+from banditsweep.algorithms.policy import Policy, Trials
+from banditsweep.datasets.problem import Shape
+from banditsweep.errors import InputError
+from banditsweep.plugins import Plugin, explain, settings_of
+from banditsweep.seeding import generator
+from banditsweep.settings import Settings
+
+
+@cache
+def as_policy(kind: object) -> type[Policy]:
+    """The class as the loop runs it."""
+    name = getattr(kind, "__name__", repr(kind))
+    if not inspect.isclass(kind):
+        raise InputError(f"{name} is not a class. An algorithm is a class with select() and update().")
+    if issubclass(kind, Policy):
+        inherited = next(base for base in kind.__mro__[1:] if issubclass(base, Policy)).Settings
+        if not issubclass(kind.Settings, inherited):
+            raise InputError(
+                f"{name}.Settings must extend its parent's: write class Settings(NeuralPolicy.Settings)."
+            )
+        return kind
+    for method in ("select", "update"):
+        if not callable(getattr(kind, method, None)):
+            raise InputError(
+                f"{name} has no {method}(). It needs select(contexts) and update(context, arm, reward)."
+            )
+    members = {"wrapped": kind, "Settings": settings_of(kind, GIVEN), "__doc__": kind.__doc__}
+    return type(name, (PlainPolicy,), members)
+
+
+@dataclass(frozen=True, eq=False)
+class Own(Algorithm):
+    use: str
+    plugin: Plugin
+
+    @classmethod
+    def find(cls, use: str, base: Path) -> Self:
+        plugin = Plugin.find(use, base)
+        as_policy(plugin.load())
+        return cls(use, plugin)
+
+    @property
+    def policy(self) -> type[Policy]:
+        return as_policy(self.plugin.load())
+
+    @property
+    def fingerprint(self) -> str:
+        return f"{self.plugin.fingerprint}@{self.policy.revision}"
+
+    def explain(self, error: BaseException) -> str:
+        return explain(error)
+
+    def check(self, settings: Settings, shape: Shape) -> None:
+        super().check(settings, shape)
+        try:
+            with isolated(self.policy):
+                self._build(settings, shape)
+        except (Exception, SystemExit) as error:
+            raise InputError(f"{self.use} cannot be built: {explain(error)}") from error
+
+    def diagnostics(self, settings: Settings, shape: Shape) -> set[str]:
+        """Its names are known only by asking it, after one made-up round."""
+        rows = shape.arms if shape.encoding == "per_arm" else 1
+        contexts = generator(0, "made-up round").random((1, rows, shape.features), dtype=np.float32)
+        kind = self.policy
+        if not hasattr(getattr(kind, "wrapped", kind), "diagnostics"):
+            return set()
+        try:
+            with isolated(kind):
+                policy = self._build(settings, shape)
+                policy.round = 1
+                arm = policy.select(contexts, np.zeros((1, shape.arms), np.int64))
+                policy.update(arm, np.ones((1, 1), np.float32))
+                return {*kind.records, *policy.diagnostics()}
+        except (Exception, SystemExit) as error:
+            raise InputError(
+                f"{self.use} failed in a round played to list its diagnostics: {explain(error)}"
+            ) from error
+
+    def _build(self, settings: Settings, shape: Shape) -> Policy:
+        return self.policy(Trials(shape, [settings], [0], 1, Backend()))

@@ -1,0 +1,32 @@
+import math
+
+from banditsweep.algorithms.model import ModelSettings
+from banditsweep.algorithms.neural import NeuralPolicy
+from banditsweep.algorithms.parts.backend import Array
+from banditsweep.settings import setting
+
+
+class SquareCB(NeuralPolicy):
+    """Inverse gap weighting: with b = argmax f, arm a has probability 1 / (K + γ √t (f_b − f_a)); b has the rest.
+
+    Under the logistic and softmax losses f is the predicted reward, not the logit.
+
+    Source: Foster and Rakhlin (2020), with γ growing as √t so that no horizon is needed.
+    """
+
+    class Settings(ModelSettings):
+        gamma: float = setting(
+            30.0, "Higher is greedier", ge=0, varies=True,
+            search={"low": 1.0, "high": 1000.0, "log": True, "points": 21},
+        )  # fmt: skip
+
+    uses_pulls = False
+
+    def scores(self, predicted: Array) -> Array:
+        xp, rewards = self.xp, self.model.loss.reward(predicted)
+        gaps = xp.amax(rewards, axis=1, keepdims=True) - rewards
+        # Propose a uniform arm and accept it with K times its probability; the best arm takes what is refused.
+        draws = self.uniform("gap weighting", 2)
+        proposed = xp.cast(draws[:, :1] * self.arms, "int64") == xp.arange(self.arms)
+        accepted = draws[:, 1:] * (self.arms + self.settings.gamma * math.sqrt(self.round) * gaps) < self.arms
+        return xp.where(proposed & accepted, math.inf, predicted)
