@@ -1,10 +1,15 @@
 """A trial, and the id that its content gives it."""
 
+import json
+from collections.abc import Iterable
 from dataclasses import dataclass
+from hashlib import blake2b
 
 from banditsweep.algorithms.algorithm import Algorithm
 from banditsweep.datasets.problem import Problem
 from banditsweep.settings import Settings
+
+_canonical = json.JSONEncoder(sort_keys=True, separators=(",", ":")).encode
 
 
 @dataclass(frozen=True, slots=True, eq=False)
@@ -25,3 +30,18 @@ class Trial:
     id: str
     setup: Setup
     seed: int
+
+
+def trials_of(setup: Setup, seeds: Iterable[int], device: str) -> list[Trial]:
+    """A trial for each seed. Its id hashes all that can affect its result, and no label, order or path."""
+    content = [
+        setup.algorithm.fingerprint,
+        setup.settings.used(),
+        setup.problem.fingerprint,
+        setup.rounds,
+        setup.solo,
+        setup.record,
+        device.partition(":")[0],
+    ]
+    text = _canonical(content).encode()
+    return [Trial(blake2b(b"%s%d" % (text, seed), digest_size=12).hexdigest(), setup, seed) for seed in seeds]

@@ -1,0 +1,86 @@
+"""A sweep's size, worked out without expanding it and held to the limits."""
+
+from collections.abc import Iterator
+
+from banditsweep.errors import InputError
+from banditsweep.sweeps import limits
+from banditsweep.sweeps.fields import at
+from banditsweep.sweeps.recipes import Recipe, Recipes
+from banditsweep.sweeps.space import Range
+from banditsweep.sweeps.study import field_sizes, planned_points
+
+
+def check_size(recipes: Recipes) -> None:
+    searches: dict[str, int] = {}  # by content, since experiments share equal studies
+    sizes: dict[Recipe, int] = {}
+    reported = set(recipes.reported)
+    for recipe in recipes.needed:
+        data, experiment = recipe.data, recipe.experiment
+        if data.rules.count > limits.PROBLEMS:
+            raise InputError(
+                f"{at('datasets', data.label)}: its axes make {data.rules.count:,} problems, past the limit "
+                f"of {limits.PROBLEMS:,}. Shorten its lists."
+            )
+        variants = data.rules.count * recipe.rules.count
+        sizes[recipe] = variants * (len(experiment.seeds) if recipe in reported else 1)
+        if recipe.rules.space:
+            seeds = experiment.tuning.seed_list(experiment.seeds)
+            key = repr(
+                (data.label, data.rules.by_name, recipe.label, recipe.rules.by_name, experiment.tuning)
+            )
+            if key not in searches:
+                searches[key] = variants * _points(recipe) * len(seeds)
+                sizes[recipe] += searches[key]
+    if (total := sum(sizes.values())) > limits.TRIALS:
+        largest = max(sizes, key=sizes.__getitem__)
+        raise InputError(
+            f"The sweep has {total:,} trials, past the limit of {limits.TRIALS:,}. The largest part is "
+            f"{largest.place}, with {sizes[largest]:,}. Use fewer seeds or shorter lists, search long lists "
+            'with tune and sampler = "tpe", or split the sweep into several files.'
+        )
+
+
+def tuning_notes(recipes: Recipes, has_tuning: bool) -> Iterator[str]:
+    """Whatever in `[tuning]` and the spaces the chosen sampler does not read."""
+    searching = [recipe for recipe in recipes.needed if recipe.rules.space]
+    if has_tuning and not searching:
+        yield "[tuning] has no effect, as nothing is tuned. Add tune = true to an algorithm."
+    for recipe in searching:
+        tuning = recipe.experiment.tuning
+        if tuning.sampler == "grid" and "trials" in tuning.model_fields_set:
+            yield 'tuning.trials has no effect: a grid runs all of its points. It is for sampler = "tpe".'
+        if tuning.rungs and tuning.rounds not in (None, tuning.rungs[-1]):
+            yield "tuning.rounds has no effect: tuning.rungs gives the horizons."
+        if tuning.keep and len(tuning.horizons(limits.ROUNDS, None)) == 1:
+            yield "tuning.keep has no effect without several tuning.rungs."
+        for rule in recipe.rules.searches.values():
+            span = rule.dimension
+            if tuning.sampler != "grid" and not rule.declared and isinstance(span, Range) and span.points:
+                yield f"{rule.place}.points is for grids: {tuning.sampler} draws from the whole range."
+
+
+def _points(recipe: Recipe) -> int:
+    """In one of its studies, over all rungs."""
+    tuning, space = recipe.experiment.tuning, recipe.rules.space
+    points = planned_points(space, tuning)
+    if tuning.sampler == "grid":
+        for rule in recipe.rules.searches.values():
+            if rule.dimension.size is None:
+                raise InputError(
+                    f"{rule.place}: a grid needs points or step in each range. Add one, such as points = 7, "
+                    'or set sampler = "tpe" in [tuning].'
+                )
+        if points > limits.POINTS:
+            factors = " × ".join(f"{dimension.size:,} {name}" for name, dimension in space.items())
+            raise InputError(
+                f"{recipe.place}: the grid has {points:,} points ({factors}), past the limit of "
+                f"{limits.POINTS:,}. Use log ranges with a few points each, as in {{ low = 1e-4, high = 1.0, "
+                'log = true, points = 9 }, or keep these ranges and set sampler = "tpe" and trials = 200 '
+                "in [tuning]."
+            )
+    elif tuning.sampler == "tpe" and points > limits.TPE_POINTS:
+        raise InputError(
+            f"tuning.trials = {points:,} is past TPE's limit of {limits.TPE_POINTS:,}. "
+            'Ask for fewer, or set sampler = "qmc".'
+        )
+    return sum(field_sizes(points, tuning.horizons(limits.ROUNDS, None), tuning.keep))
