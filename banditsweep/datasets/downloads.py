@@ -65,7 +65,7 @@ class RawFile:
     def _download(self) -> Path:
         if os.environ.get("BANDITSWEEP_OFFLINE", "").lower() not in ("", "0", "false"):
             raise InputError(
-                f"{self.name} is missing and BANDITSWEEP_OFFLINE forbids downloads. {self._by_hand()}"
+                f"{self.name} is missing, and BANDITSWEEP_OFFLINE forbids downloads. " + self._by_hand()
             )
         failures = []
         with workspace(hash_of(self.name)[:32]) as scratch:

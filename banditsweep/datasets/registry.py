@@ -2,6 +2,9 @@
 
 from importlib import import_module
 from pathlib import Path
+from typing import Any, TypeVar
+
+from pydantic import ValidationError
 
 from banditsweep.datasets.problem import DataSet
 from banditsweep.errors import InputError, suggest
@@ -15,12 +18,16 @@ _CLASSES = {
     "mnist": "classification.Mnist",
     "digits": "classification.Digits",
     "breast_cancer": "classification.BreastCancer",
+    "table": "table.Table",
     "yelp": "yelp.Yelp",
+    "movielens": "ratings.MovieLens",
+    "ratings": "ratings.Ratings",
     "wheel": "generated.Wheel",
     "gaussian": "generated.Gaussian",
     "synthetic": "generated.Synthetic",
 }
 NAMES = tuple(_CLASSES)
+Kind = TypeVar("Kind", bound=DataSet)
 
 
 def resolve(use: str, base: Path) -> type[DataSet]:
@@ -36,3 +43,16 @@ def resolve(use: str, base: Path) -> type[DataSet]:
         f'There is no data set {use!r}. {suggest(use, NAMES)} For your own, set use = "table" or "ratings" '
         'with a path, or use = "file.py:function".'
     )
+
+
+def configure(kind: type[Kind], name: str, settings: dict[str, Any]) -> Kind:
+    """`kind(**settings)` for a command that has no sweep file to point into. Raises `InputError`."""
+    for key in settings.keys() - kind.model_fields.keys():
+        raise InputError(f"{name} has no setting {key!r}. {suggest(key, kind.model_fields)}")
+    try:
+        return kind(**settings)
+    except ValidationError as error:
+        faults = (
+            ": ".join([*map(str, f["loc"]), f["msg"].removeprefix("Value error, ")]) for f in error.errors()
+        )
+        raise InputError(f"{name}: {'; '.join(faults)}.") from None

@@ -11,13 +11,13 @@ from banditsweep.datasets.pairs import Pairs, PairSet, pair_arrays
 from banditsweep.datasets.problem import Problem
 
 _SITES = (
-    "https://raw.githubusercontent.com/banyikun/EE-Net-ICLR-2022/HEAD/data/Yelp",
-    "https://github.com/banyikun/EE-Net-ICLR-2022/raw/HEAD/data/Yelp",
+    "https://raw.githubusercontent.com/banyikun/EE-Net-ICLR-2022/234593635a55cfde08a63fbf38f4a375dcd8b80f",
+    "https://github.com/banyikun/EE-Net-ICLR-2022/raw/HEAD",
 )
 _USERS_ITEMS_ENTRIES = {
-    "yelp_2000users_10000items_features.npy": "5bf46305e85cd518abce70394de91ed57ce5bf306b64e69d08351ce38af67556",
-    "yelp_10000items_2000users_features.npy": "cc08056aa78457b5742fa956ec931948e12ab4e25b282450d2c4b96f93112c64",
-    "yelp_2000users_10000items_entry.npy": "9b3a42210f3a3f3d4d0cb55b69a4baa63a13704a1780be4956c891813ad40a9e",
+    "2000users_10000items_features": "5bf46305e85cd518abce70394de91ed57ce5bf306b64e69d08351ce38af67556",
+    "10000items_2000users_features": "cc08056aa78457b5742fa956ec931948e12ab4e25b282450d2c4b96f93112c64",
+    "2000users_10000items_entry": "9b3a42210f3a3f3d4d0cb55b69a4baa63a13704a1780be4956c891813ad40a9e",
 }
 
 
@@ -30,7 +30,11 @@ class Yelp(PairSet):
 
     def files(self) -> list[RawFile]:
         return [
-            RawFile(f"yelp/{name}", sha256, tuple(Source(f"{site}/{name}") for site in _SITES))
+            RawFile(
+                f"yelp/yelp_{name}.npy",
+                sha256,
+                tuple(Source(f"{site}/data/Yelp/yelp_{name}.npy") for site in _SITES),
+            )
             for name, sha256 in _USERS_ITEMS_ENTRIES.items()
         ]
 

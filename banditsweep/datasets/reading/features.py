@@ -1,0 +1,148 @@
+"""Decide what each column of a table is, and refuse where a guess could spoil the results."""
+
+import re
+import unicodedata
+from dataclasses import dataclass
+from typing import Literal
+
+import numpy as np
+
+from banditsweep.datasets.problem import MAX_ARMS
+from banditsweep.datasets.reading.grid import Column, Grid, show
+from banditsweep.datasets.reading.numbers import by_row, parse, says_no_value
+from banditsweep.errors import InputError
+
+UNASKED_CATEGORIES = 256
+_ID_NAME = re.compile(r"(?i:(^|[\W_])(id|uuid)$|^(index|row|#|unnamed: 0)$)|[a-z](ID|Id)$")
+
+
+class NoFeature(InputError):
+    """A column that names rows, where a feature would describe them. `init` drops such a one."""
+
+    def __init__(self, column: str, reason: str, way_to_keep: str) -> None:
+        super().__init__(f"{reason}. Add {column!r} to drop, or to {way_to_keep}.")
+        self.column, self.reason = column, reason
+
+
+@dataclass(frozen=True)
+class Categories:
+    names: list[str]
+    codes: np.ndarray  # [rows]
+
+
+@dataclass(frozen=True)
+class Interpreter:
+    grid: Grid
+    mark: str
+    spelling: Literal["check", "merge", "exact"]
+    categories: list[Column]  # those that the user has declared
+    numbers: list[Column]
+
+    def feature(self, column: Column) -> np.ndarray | Categories:
+        """Numbers [rows], with NaN for an empty cell, or categories."""
+        if column in self.categories:
+            return self._categories(column)
+        if (numbers := self._numbers(column)) is not None:
+            if column not in self.numbers:
+                self._refuse_serial_numbers(column, numbers)
+            return numbers
+        filled = column.counts * ~column.empty
+        count, rows = np.count_nonzero(filled), filled.sum()
+        named = _ID_NAME.search(column.name) and count > 20
+        if named or count > UNASKED_CATEGORIES or (count > 20 and 2 * count > rows) or 10 <= count == rows:
+            raise NoFeature(
+                column.name,
+                f"{self._sample(column)}, one of {count:,} different texts in {rows:,} rows, "
+                "so it looks like an ID, a date or free text",
+                "categories if each is a category",
+            )
+        return self._categories(column)
+
+    def arms(self, column: Column) -> Categories:
+        """The arms that a `correct_arm` column names. It has no empty cell."""
+        declared = column in self.categories
+        numbers = None if declared else self._numbers(column)
+        if not declared and (index := column.first(says_no_value(column))) is not None:
+            raise InputError(
+                f"{self.grid.at(column, index)}, which could be an arm or mean that there is none. "
+                f"Add it to missing to skip such rows, or add {column.name!r} to categories to make it an arm."
+            )
+        if numbers is None:
+            found = self._categories(column)
+        else:
+            values, codes = np.unique(numbers, return_inverse=True)
+            found = Categories([f"{value:.15g}" for value in values], codes)
+        count, rows = len(found.names), len(found.codes)
+        measured = numbers is not None and count > 20 and (numbers % 1).any()
+        if count > MAX_ARMS or (not declared and (measured or (count > 20 and 2 * count > rows))):
+            raise InputError(
+                f"{self._sample(column)}, one of {count:,} different values in {rows:,} rows. correct_arm must name "
+                f"a column of at most {MAX_ARMS:,} choices that recur, not an ID or a measurement. "
+                + ("Choose another" if count > MAX_ARMS else "If these are the arms, add it to categories")
+                + "; for columns of payoffs, use rewards."
+            )
+        if count < 2:
+            raise InputError(
+                f"{self._sample(column)}, as every row does. correct_arm must offer two arms or more."
+            )
+        return found
+
+    def _sample(self, column: Column) -> str:
+        return self.grid.at(column, column.first(~column.empty) or 0)
+
+    def _numbers(self, column: Column) -> np.ndarray | None:
+        numbers, words = parsed = parse(column, self.mark)
+        numeric, wordy = column.counts[~np.isnan(numbers)].sum(), column.counts[words].sum()
+        # Ten different numbers are measurements, even where a word such as "unknown" fills most rows.
+        varied = np.count_nonzero(column.counts[~np.isnan(numbers)]) >= max(
+            10, np.count_nonzero(column.counts[words])
+        )
+        if numeric < wordy and not varied and column not in self.numbers:
+            return None
+        way_out = f"Correct it, add it to missing if it means an empty cell, or add {column.name!r} to categories or drop."
+        return by_row(self.grid, column, parsed, way_out)
+
+    def _refuse_serial_numbers(self, column: Column, numbers: np.ndarray) -> None:
+        if len(numbers) < 10 or (numbers % 1 != 0).any():
+            return
+        count = len(np.unique(numbers))
+        counts_rows = count == len(numbers) == numbers.max() - numbers.min() + 1
+        unnamed = column.name.startswith("column ") and count == len(numbers)
+        if counts_rows or unnamed or (_ID_NAME.search(column.name) and count > 2):
+            raise NoFeature(
+                column.name,
+                f"{self._sample(column)}, one of {count:,} whole numbers that look like IDs or row numbers, "
+                "which can give the answer away",
+                "numbers or categories if it is a feature",
+            )
+
+    def _categories(self, column: Column) -> Categories:
+        present, firsts = np.unique(column.codes, return_index=True)
+        in_order = np.argsort(firsts)
+        present, firsts = present[in_order], firsts[in_order]
+        texts = [
+            " ".join(unicodedata.normalize("NFC", text).split())
+            for text in column.text.take(present).to_pylist()
+        ]
+        keys = texts if self.spelling == "exact" else [_loosely(text) for text in texts]
+        names: dict[str, str] = {}
+        for key, text, first in zip(keys, texts, firsts, strict=True):
+            if names.setdefault(key, text) != text and self.spelling == "check":
+                raise InputError(
+                    f"{self.grid.at(column, first)}, and an earlier row {show(names[key])}. "
+                    'Correct one, or set spelling = "merge" if they mean the same and "exact" if not.'
+                )
+        places = {key: place for place, key in enumerate(sorted(names, key=_alphabetical))}
+        recode = np.zeros(len(column.values), np.int32)
+        recode[present] = [places[key] for key in keys]
+        return Categories([names[key] for key in places], recode[column.codes])
+
+
+def _loosely(text: str) -> str:
+    return unicodedata.normalize("NFKC", text).casefold().removesuffix(".") or text
+
+
+def _alphabetical(text: str) -> tuple[list[str | int], str]:
+    """Sorts "a2" before "a10", and "é" beside "e"."""
+    parts = re.split(r"([0-9]{1,18})", unicodedata.normalize("NFKD", text).casefold())
+    return [int(part) if place % 2 else part for place, part in enumerate(parts)], text
