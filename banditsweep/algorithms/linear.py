@@ -35,14 +35,14 @@ class LinearPolicy(Policy):
 
     def select(self, contexts: Array, items: Array | None) -> Array:
         self._features[...] = contexts
-        self._scores = self.scores(self._contexts)
-        return self.best(self._scores)
+        self.last_scores = self.scores(self._contexts)
+        return self.best(self.last_scores)
 
     def update(self, arm: Array, reward: Array) -> None:
         self.head.update(arm, self.of_arm(self._contexts, arm), reward)
 
     def state(self) -> list[Array]:
-        return [self._scores, self.head.mean]
+        return [self.last_scores, self.head.mean]
 
     def parameters(self) -> Array:
         return self.head.mean.reshape(self.trials, -1)

@@ -68,7 +68,7 @@ class NeuralPolicy(Policy):
         predicted = self.model.predict(contexts)
         if self.uses_variance:
             self.variance = self._variance.compute()
-        self._scores = scores = self.scores(predicted)
+        self.last_scores = scores = self.scores(predicted)
         if scores.shape != predicted.shape:
             raise ValueError(f"scores() must return [trials, arms], {predicted.shape}, got {scores.shape}")
         arm = self.best(scores)
@@ -90,7 +90,7 @@ class NeuralPolicy(Policy):
 
     def state(self) -> list[Array]:
         # A rule may score an arm as infinite on purpose, but never as NaN.
-        return [self._scores.clip(-1, 1), *(array for model in self.models for array in model.state())]
+        return [self.last_scores.clip(-1, 1), *(array for model in self.models for array in model.state())]
 
     def diagnostics(self) -> dict[str, Array]:
         return {"loss": self.model.last_loss()}

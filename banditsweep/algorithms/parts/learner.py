@@ -66,7 +66,7 @@ class Learner:
         extra: dict[str, int] | None = None,
     ) -> None:
         xp, trials = draws.xp, len(seeds)
-        self.xp, self.settings, self._draws, self._name = xp, settings[0], draws, name
+        self.xp, self.settings, self._draws, self.name = xp, settings[0], draws, name
         self.layout = Layout(self.settings, shape)
         self.network = Network(xp, self.layout, seeds, name)
         self.optimizer = Optimizer(self.network, settings)
@@ -133,7 +133,7 @@ class Learner:
         # Written to the replay before any step, so a sample drawn twice in a fit has one noise.
         noise = self.replay.table[:, self.replay.columns["noise"].start]
         for rows in steps:
-            noise[rows] = self._draws.normal(f"{self._name}/redraw", self.settings.batch_size)[
+            noise[rows] = self._draws.normal(f"{self.name}/redraw", self.settings.batch_size)[
                 :, : rows.shape[1]
             ]
 

@@ -1,0 +1,173 @@
+"""The contract that every algorithm must keep, as a pytest suite for your own.
+
+from banditsweep.testing import Contract
+
+class TestMine(Contract):
+    use = "my_policy.py:MyPolicy"  # relative to the test file
+"""
+
+import inspect
+from collections.abc import Iterator, Sequence
+from pathlib import Path
+from typing import Any, ClassVar, Literal, get_args, get_origin
+
+import numpy as np
+import pytest
+from pydantic import ValidationError
+
+from banditsweep.algorithms.algorithm import Algorithm
+from banditsweep.algorithms.model import ModelSettings
+from banditsweep.algorithms.registry import resolve
+from banditsweep.datasets.problem import Block, Encoding, Problem, Shape
+from banditsweep.errors import InputError
+from banditsweep.orchestrator.loop import Stack, run_stack
+from banditsweep.outcome import Outcome
+from banditsweep.seeding import generator
+
+ENCODINGS: tuple[Encoding, ...] = ("disjoint", "shared", "per_arm")
+
+
+class Easy(Problem):
+    """Three arms, of which one pays: the first in half of the rounds. A noisy feature points to it."""
+
+    def __init__(self, encoding: Encoding) -> None:
+        self.shape = Shape(
+            3, 5, encoding, items=6 * (encoding == "per_arm"), one_pays=True, unit_rewards=True
+        )
+        self.fingerprint = f"easy {encoding}"
+
+    def blocks(self, seed: int) -> Iterator[Block]:
+        rng, rounds = generator(seed, "easy"), self.shape.block_rounds
+        while True:
+            pays = rng.multinomial(1, [0.5, 0.25, 0.25], rounds).astype(np.float32)
+            if self.shape.encoding == "per_arm":
+                contexts = 0.2 * rng.standard_normal((rounds, 3, 5), np.float32)
+                contexts[..., 0] += pays
+                yield Block(contexts, pays, items=np.arange(3) + 3 * rng.integers(2, size=(rounds, 3)))
+            else:
+                contexts = 0.2 * rng.standard_normal((rounds, 5), np.float32)
+                contexts[:, :3] += pays
+                yield Block(contexts, pays)
+
+
+class Contract:
+    """Subclass it under a name that starts with `Test`.
+
+    Attributes:
+        use: As in a sweep file.
+        settings: Any that differ from the defaults.
+        encodings: Those that the algorithm is meant for.
+        changes: For a setting whose effect the suite cannot find alone: other settings under which it
+            matters, with the value to try for it.
+    """
+
+    use: ClassVar[str]
+    settings: ClassVar[dict[str, Any]] = {}
+    encodings: ClassVar[Sequence[Encoding]] = ENCODINGS
+    changes: ClassVar[dict[str, dict[str, Any]]] = {}
+
+    @pytest.fixture(params=ENCODINGS)
+    def problem(self, request: pytest.FixtureRequest) -> Problem:
+        if request.param not in self.encodings:
+            pytest.skip(f"not meant for the {request.param} encoding")
+        return Easy(request.param)
+
+    @property
+    def algorithm(self) -> Algorithm:
+        return resolve(self.use, Path(inspect.getfile(type(self))).parent)
+
+    def play(
+        self, problem: Problem, rounds: int, trials: Sequence[tuple[int, dict[str, Any]]]
+    ) -> list[Outcome]:
+        """One stack of (seed, changed settings), with the parameters recorded at the end if there are any."""
+        algorithm = self.algorithm
+        settings = [algorithm.settings(**{**self.settings, **changed}) for _, changed in trials]
+        algorithm.check(settings[0], problem.shape)
+        record = {"parameters": rounds} if "parameters" in algorithm.policy.records else {}
+        stack = Stack(
+            algorithm, [each.model_dump() for each in settings], [seed for seed, _ in trials], rounds, record
+        )
+        outcomes = run_stack(stack, problem)
+        for outcome in outcomes:
+            if outcome.error:
+                pytest.fail(f"{self.use} failed: {outcome.error}")
+        return outcomes
+
+    def test_learns_an_easy_problem(self, problem: Problem) -> None:
+        outcomes = self.play(problem, 600, [(seed, {}) for seed in range(5)])
+        late = np.median([np.mean(np.asarray(outcome.regrets)[300:]) for outcome in outcomes])
+        # Uniform play loses 2/3 a round, and the best fixed arm 1/2.
+        assert late < (0.3 if self.algorithm.policy.contextual else 0.62)
+
+    def test_a_trial_is_the_same_alone_and_in_a_stack(self, problem: Problem) -> None:
+        kind = self.algorithm.settings
+        odd = (
+            {"width": 37}
+            if issubclass(kind, ModelSettings) and self.settings.get("network") != "mirrored"
+            else {}
+        )
+        current = dict(kind(**self.settings))
+        others = {name: value for name in kind.varying() for value in self._values(name, current)[:1]}
+        trials = [(3, odd), (1, odd), (3, {**odd, **others}), (2, odd), (1, odd)]
+        together = self.play(problem, 120, trials)
+        for index in (0, 2, 4):
+            assert _trace(self.play(problem, 120, [trials[index]])[0]) == _trace(together[index])
+
+    def test_a_short_run_is_the_prefix_of_a_long_one(self, problem: Problem) -> None:
+        [short], [long] = self.play(problem, 130, [(0, {})]), self.play(problem, 300, [(0, {})])
+        np.testing.assert_array_equal(short.arms, np.asarray(long.arms)[:130])
+
+    def test_every_setting_has_an_effect(self) -> None:
+        assert not [name for name in self.algorithm.settings.model_fields if not self._matters(name)]
+
+    def _matters(self, name: str) -> bool:
+        given = {**_MODEL_CHANGES, **self.changes}.get(name, {})
+        context = {other: value for other, value in given.items() if other != name}
+        current = dict(self.algorithm.settings(**{**self.settings, **context}))
+        for encoding in self.encodings:
+            for value in [given[name]] if name in given else self._values(name, current):
+                try:
+                    [changed] = self.play(Easy(encoding), 110, [(0, {**context, name: value})])
+                except InputError:
+                    return True  # refused, which is not ignored
+                key = (encoding, repr(context))
+                traces = vars(self).setdefault("_unchanged", {})
+                if key not in traces:
+                    traces[key] = _trace(self.play(Easy(encoding), 110, [(0, context)])[0])
+                if _trace(changed) != traces[key]:
+                    return True
+        return False
+
+    def _values(self, name: str, current: dict[str, Any]) -> list[Any]:
+        """Valid values to try in place of the current one."""
+        kind, value = self.algorithm.settings, current[name]
+        annotation = kind.model_fields[name].annotation
+        if get_origin(annotation) is Literal:
+            tried = list(get_args(annotation))
+        elif isinstance(value, bool):
+            tried = [not value]
+        elif isinstance(value, float):
+            tried = [value * 0.5, value * 3, value * 0.1, value * 30, 0.05]
+        else:
+            tried = [value // 2, value + 2] if isinstance(value, int) else [8]
+        valid = []
+        for other in tried:
+            try:
+                kind(**{**current, name: other})
+            except ValidationError:
+                continue
+            valid += [other] * (other != value)
+        return valid
+
+
+_MODEL_CHANGES: dict[str, dict[str, Any]] = {
+    "early_rounds": {"train_every": 10, "early_rounds": 30},
+    "early_train_every": {"early_rounds": 30, "early_train_every": 7},
+    "stop_loss": {"steps": 3, "stop_loss": 10.0},
+    "stop_over": {"steps": 3, "stop_loss": 10.0, "batch_size": 16},
+}
+
+
+def _trace(outcome: Outcome) -> bytes:
+    arrays = [np.asarray(outcome.arms), *(recording.values for recording in outcome.recordings.values())]
+    return b"".join((array + 0).tobytes() for array in arrays)  # adding 0 makes −0.0 equal to 0.0
