@@ -80,7 +80,10 @@ def test_a_pickle_runs_and_explains_itself_without_the_files(tmp_path):
     )
     plugin = Plugin.find("mine.py:g", write(tmp_path / "p", {"mine.py": "from h import g", "h.py": source}))
     shutil.rmtree(tmp_path / "p")
-    code = "import pickle, sys, traceback\ntry: pickle.load(sys.stdin.buffer).load()()\nexcept Exception: traceback.print_exc()"
+    code = (
+        "import pickle, sys, traceback\ntry: pickle.load(sys.stdin.buffer).load()()\n"
+        "except Exception: traceback.print_exc()"
+    )
     done = subprocess.run(
         [sys.executable, "-c", code], input=pickle.dumps(plugin), capture_output=True, check=True
     )

@@ -42,7 +42,7 @@ class RawFile:
             return self._checked(path)
         except _DAMAGE as error:
             raise InputError(
-                f"{path} is not the published file: {error}. Delete it to have it downloaded again, or replace "
+                f"{path} is not the published file: {error}. Delete it to download it again, or replace "
                 f'it from {self.sources[0].url}. For data of your own, set use = "table" or "ratings".'
             ) from None
 

@@ -47,7 +47,7 @@ class Pairs(Problem):
             counts = counts.sum(axis=1, keepdims=True)
         starts = counts.cumsum().reshape(counts.shape) - counts
         by_activity = np.argsort(-counts.sum(axis=0), kind="stable")
-        groups = by_activity[counts.all(axis=0)[by_activity]]
+        groups = by_activity[counts[:, by_activity].all(axis=0)]
         if not len(groups):
             raise InputError(
                 "zipf needs users with both a low and a high rating, and there is none. Remove zipf."

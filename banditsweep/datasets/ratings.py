@@ -56,8 +56,8 @@ class RawRatings(PairSet):
     def _check_scale(self, lowest: float, highest: float) -> None:
         if (lowest < 0 or highest > 5) and not {"above", "below"} <= self.model_fields_set:
             raise InputError(
-                f"The ratings run from {lowest:g} to {highest:g}, but the defaults above = 4 and below = 2 are for "
-                "five stars. Set both above and below."
+                f"The ratings run from {lowest:g} to {highest:g}, but the defaults above = 4 and below = "
+                "2 are for five stars. Set both above and below."
             )
 
     def _prepare(self, kept: Prepared) -> Prepared:
@@ -76,8 +76,9 @@ class RawRatings(PairSet):
         if not (low and high and len(known)):
             raise InputError(
                 "The ratings run from {:g} to {:g}. ".format(*kept.facts["range"])
-                + f"Rounds would have {low:,} below {self.below:g} and {high:,} above {self.above:g}, and features "
-                f"{len(known):,} of either kind, but each needs some. Change below, above or holdout."
+                + f"Rounds would have {low:,} below {self.below:g} and {high:,} above {self.above:g}, and "
+                f"features {len(known):,} of either kind, but each needs some. Change below, above or "
+                "holdout."
             )
         origin = f"{len(known):,} others" if self.holdout else "the same ones, which flatters regret"
         note = f"Rounds come from {low:,} low and {high:,} high ratings, and features from {origin}."
@@ -111,7 +112,7 @@ def svd_features(entries: np.ndarray, users: int, items: int) -> tuple[np.ndarra
 
 
 class Ratings(RawRatings, UserFile):
-    """As `movielens`, from your own ratings: CSV, MovieLens's formats, Parquet, Excel or Yelp's review JSON."""
+    """As `movielens`, from your file: CSV, MovieLens's formats, Parquet, Excel or Yelp's review JSON."""
 
     user: str = setting("", "The users' column, if its name is unusual; its number, if there is no header")
     item: str = setting("", "The items' column, likewise")

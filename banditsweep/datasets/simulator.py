@@ -75,7 +75,8 @@ class Simulated(Problem):
         if not all(map(np.array_equal, (contexts, expected), self._caller(0)(PROBE_ROUNDS))):
             raise InputError(
                 f"{plugin.use} gave different rounds for the same seed, so algorithms could not be compared. "
-                "Draw everything from its first argument, not from np.random, and keep no state between calls."
+                "Draw everything from its first argument, not from np.random, and keep no state between "
+                "calls."
             )
         next(self.blocks(0))
 

@@ -11,9 +11,9 @@ from banditsweep.datasets.userfile import UserFile
 from banditsweep.settings import setting
 
 LOG_REFUSAL = (
-    "action and reward describe a log of past choices, which cannot be replayed: it does not say what the other "
-    "arms would have paid, so regret is unknown. Give correct_arm (the column of each row's right choice) or "
-    "rewards (a column for each arm)"
+    "action and reward describe a log of past choices, which cannot be replayed: it does not say what "
+    "the other arms would have paid, so regret is unknown. Give correct_arm (the column of each row's "
+    "right choice) or rewards (a column for each arm)"
 )
 
 
@@ -43,8 +43,8 @@ class Table(RowSet, UserFile):
     def _one_kind_of_answer(self) -> Self:
         if bool(self.correct_arm) == bool(self.rewards):
             raise ValueError(
-                "a table needs either correct_arm (the column of each row's right choice) or rewards (a column for "
-                f"each arm), but has {'both' if self.rewards else 'neither'}"
+                "a table needs either correct_arm (the column of each row's right choice) or rewards (a "
+                f"column for each arm), but has {'both' if self.rewards else 'neither'}"
             )
         if len(self.rewards) == 1:
             raise ValueError(f"rewards needs a column for each of two arms or more, not {self.rewards}")

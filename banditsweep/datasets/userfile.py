@@ -43,7 +43,7 @@ class UserFile(DataSet):
         return path
 
     def _cached(self, recipe: str, prepare: Callable[[], Prepared]) -> Prepared:
-        """What `prepare` gives, kept under `recipe` and the file's contents. A DataFrame is read each time."""
+        """What `prepare` gives, kept under `recipe` and the file's contents. DataFrames are not kept."""
         if not isinstance(self.path, str):
             return prepare()
         path = self.check_path()

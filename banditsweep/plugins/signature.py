@@ -3,6 +3,7 @@
 import inspect
 import math
 from collections.abc import Callable, Collection, Sequence
+from contextlib import suppress
 from functools import reduce
 from operator import or_
 from types import NoneType, UnionType
@@ -52,7 +53,7 @@ def settings_of(
     return create_model(title, __base__=base, __doc__=inspect.getdoc(function), **fields)
 
 
-def _field(parameter: inspect.Parameter, namespace: dict[str, Any]) -> tuple[Any, FieldInfo] | None:
+def _field(parameter: inspect.Parameter, namespace: dict[str, Any]) -> tuple[Any, Any] | None:
     declared, default = _declared(parameter.annotation, namespace), parameter.default
     if isinstance(default, FieldInfo):  # made by `banditsweep.setting`
         return declared or _inferred(default.default) or _ANY_SCALAR, default
@@ -66,10 +67,10 @@ def _field(parameter: inspect.Parameter, namespace: dict[str, Any]) -> tuple[Any
     if declared and value is None:
         kind = declared | None
     elif declared:
-        try:
+        with suppress(
+            ValidationError
+        ):  # a default that contradicts the annotation is what the code runs with
             kind, value = declared, TypeAdapter(declared).validate_python(value, strict=True)
-        except ValidationError:  # the default contradicts the annotation, and it is what the code runs with
-            pass
     if isinstance(default, tuple):  # sweep files have only lists, and the code expects a tuple
         kind = Annotated[kind, BeforeValidator(_as_list), PlainSerializer(_as_tuple)]
     if isinstance(value, float) and not math.isfinite(value):

@@ -29,8 +29,8 @@ HEAD_ROWS = 100
 SAMPLE_BYTES = 128 << 20
 BLOCK_BYTES = 8 << 20
 SEPARATORS = {",": "commas", ";": "semicolons", "\t": "tabs", "|": "bars", "::": "double colons"}
-# What spreadsheets write. Among all that Python knows, a few accents are too little to choose by.
-CHARSETS = ["utf_8", "utf_16", "utf_16_le", "utf_32", "cp1252"]
+# What spreadsheets write, strictest first. A few accents are too little to choose among all that exist.
+CHARSETS = ["utf_8", "utf_32", "utf_16", "cp1252"]
 _NAME_CHARSET = 'Save it as UTF-8, or name its character set, as in charset = "cp932".'
 
 
@@ -54,10 +54,10 @@ def _charset(path: Path, named: str) -> str:
         sample = stream.read(SAMPLE_BYTES)
     if len(sample) == SAMPLE_BYTES:
         sample = sample[: sample.rfind(b"\n")]
-    best = from_bytes(sample, cp_isolation=CHARSETS, threshold=10, preemptive_behaviour=False).best()
-    if best is None:
+    fitting = from_bytes(sample, cp_isolation=CHARSETS, threshold=10, preemptive_behaviour=False)
+    if not fitting:
         raise InputError(f"it is not text in a usual character set. {_NAME_CHARSET}")
-    return codecs.lookup(best.encoding).name
+    return codecs.lookup(min((match.encoding for match in fitting), key=CHARSETS.index)).name
 
 
 def _records(
@@ -152,7 +152,8 @@ def _body(
         row = ragged[0]
         raise InputError(
             f"row {row.number} has {row.actual_columns} cells between {SEPARATORS[separator]}, not "
-            f"{row.expected_columns}: {show(row.text)}. Complete or delete it, and quote cells that hold a separator."
+            f"{row.expected_columns}: {show(row.text)}. Complete or delete it, and quote cells that hold "
+            "a separator."
         ) from None
     if line_breaks:
         _check_quotes(path, charset, separator)

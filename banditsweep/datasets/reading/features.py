@@ -65,7 +65,8 @@ class Interpreter:
         if not declared and (index := column.first(says_no_value(column))) is not None:
             raise InputError(
                 f"{self.grid.at(column, index)}, which could be an arm or mean that there is none. "
-                f"Add it to missing to skip such rows, or add {column.name!r} to categories to make it an arm."
+                f"Add it to missing to skip such rows, or add {column.name!r} to categories to make it "
+                "an arm."
             )
         if numbers is None:
             found = self._categories(column)
@@ -76,8 +77,9 @@ class Interpreter:
         measured = numbers is not None and count > 20 and (numbers % 1).any()
         if count > MAX_ARMS or (not declared and (measured or (count > 20 and 2 * count > rows))):
             raise InputError(
-                f"{self._sample(column)}, one of {count:,} different values in {rows:,} rows. correct_arm must name "
-                f"a column of at most {MAX_ARMS:,} choices that recur, not an ID or a measurement. "
+                f"{self._sample(column)}, one of {count:,} different values in {rows:,} rows. "
+                f"correct_arm must name a column of at most {MAX_ARMS:,} choices that recur, not an ID "
+                "or a measurement. "
                 + ("Choose another" if count > MAX_ARMS else "If these are the arms, add it to categories")
                 + "; for columns of payoffs, use rewards."
             )
@@ -94,12 +96,15 @@ class Interpreter:
         numbers, words = parsed = parse(column, self.mark)
         numeric, wordy = column.counts[~np.isnan(numbers)].sum(), column.counts[words].sum()
         # Ten different numbers are measurements, even where a word such as "unknown" fills most rows.
-        varied = np.count_nonzero(column.counts[~np.isnan(numbers)]) >= max(
-            10, np.count_nonzero(column.counts[words])
+        varied = (
+            np.count_nonzero(column.counts[~np.isnan(numbers)]) >= np.count_nonzero(column.counts[words]) + 9
         )
         if numeric < wordy and not varied and column not in self.numbers:
             return None
-        way_out = f"Correct it, add it to missing if it means an empty cell, or add {column.name!r} to categories or drop."
+        way_out = (
+            "Correct it, add it to missing if it means an empty cell, "
+            f"or add {column.name!r} to categories or drop."
+        )
         return by_row(self.grid, column, parsed, way_out)
 
     def _refuse_serial_numbers(self, column: Column, numbers: np.ndarray) -> None:

@@ -153,7 +153,7 @@ def _workbook(path: Path, request: Request) -> Grid:
                     f"there is no sheet {request.sheet!r}. {suggest(request.sheet, book.sheet_names)}"
                 )
             names = [request.sheet] if request.sheet else book.sheet_names
-            sheets = {name: book.get_sheet_by_name(name).to_python(skip_empty_area=False) for name in names}
+            sheets = {name: _sheet_rows(book, name, merges=path.suffix.lower() != ".ods") for name in names}
     except CalamineError as error:
         raise InputError(f"it is not a workbook that can be read ({error}). Save it again.") from None
     headers = {
@@ -175,6 +175,16 @@ def _workbook(path: Path, request: Request) -> Grid:
     ]
     how = [f"sheet {sheet!r}", header_phrase(start, request)]
     return Grid(columns, np.arange(len(body)) + start + 1, how)
+
+
+def _sheet_rows(book: Any, name: str, merges: bool) -> list[list[Any]]:
+    sheet = book.get_sheet_by_name(name, load_merged_cells=merges)
+    rows = sheet.to_python(skip_empty_area=False)
+    # A cell merged down over several rows belongs to each, but is stored in the first alone.
+    for (top, left), (bottom, right) in sheet.merged_cell_ranges if merges else []:
+        for row in rows[top + 1 : bottom + 1] if left == right else []:
+            row[left : left + 1] = rows[top][left : left + 1]
+    return rows
 
 
 def _sheet_cells(cells: list[Any]) -> pa.Array:

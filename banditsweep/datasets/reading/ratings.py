@@ -70,8 +70,8 @@ def read_ratings(source: Any, layout: Layout, top_users: int, top_items: int) ->
         user[keep].astype(np.int64) * items + item[keep], return_inverse=True, return_counts=True
     )
     notes = [
-        f"Read {len(rating):,} ratings ({', '.join(grid.how)}; {names}). Kept {len(which):,}: those of {users:,} "
-        f"of the {all_users:,} users for {items:,} of the {all_items:,} items."
+        f"Read {len(rating):,} ratings ({', '.join(grid.how)}; {names}). Kept {len(which):,}: those of "
+        f"{users:,} of the {all_users:,} users for {items:,} of the {all_items:,} items."
     ]
     if len(skipped):
         notes.append(f"Rows skipped for an empty cell: {listing([str(row) for row in skipped], 5)}.")

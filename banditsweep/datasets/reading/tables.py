@@ -127,8 +127,9 @@ def _payoffs(interpreter: Interpreter, answers: list[Column]) -> tuple[list[str]
         for column, values in zip(answers, rewards, strict=True):
             if np.isnan(values).any():
                 raise InputError(
-                    f"{grid.at(column, int(np.isnan(values).argmax()))}, but regret needs every arm's reward in every "
-                    "row, so a log of the chosen arms alone will not do. Fill it in or delete the row."
+                    f"{grid.at(column, int(np.isnan(values).argmax()))}, but regret needs every arm's "
+                    "reward in every row, so a log of the chosen arms alone will not do. Fill it in or "
+                    "delete the row."
                 )
         arms, payoffs = [column.name for column in answers], np.stack(rewards, axis=1, dtype=np.float32)
         means, best, word = np.mean(rewards, axis=1), np.max(rewards, axis=0).mean(), "best on average"
@@ -138,8 +139,8 @@ def _payoffs(interpreter: Interpreter, answers: list[Column]) -> tuple[list[str]
         arms,
         payoffs,
         (
-            f"The {len(arms):,} arms, from 0: {listing(shown, 30)}. Always choosing the {word}, {arms[top]!r}, "
-            f"earns {means[top]:.3g} a round, with a regret of {best - means[top]:.3g}."
+            f"The {len(arms):,} arms, from 0: {listing(shown, 30)}. Always choosing the {word}, "
+            f"{arms[top]!r}, earns {means[top]:.3g} a round, with a regret of {best - means[top]:.3g}."
         ),
     )
 

@@ -1,0 +1,68 @@
+import pickle
+
+import numpy as np
+import pytest
+
+from banditsweep.datasets.registry import resolve
+from banditsweep.errors import InputError
+from banditsweep.seeding import generator
+from tests.datasets.streams import rounds_of
+
+
+@pytest.fixture
+def simulate(tmp_path):
+    def load(body, arguments="", **settings):
+        (tmp_path / "sim.py").write_text(f"import numpy as np\ndef sim(rng, n, {arguments}):\n    {body}\n")
+        return resolve("sim.py:sim", tmp_path)(**settings).load()
+
+    return load
+
+
+UNIFORM = "x = rng.random((n, arms, 2)); return x, x[:, :, 0]"
+
+
+def test_it_is_called_in_blocks_with_its_settings(simulate, tmp_path):
+    problem = simulate(UNIFORM, "arms=3", arms=4)
+    assert problem.fingerprint not in (
+        simulate(UNIFORM, "arms=3").fingerprint,
+        simulate(UNIFORM + " / 2", "arms=4").fingerprint,
+    )
+    (tmp_path / "sim.py").unlink()
+    block = rounds_of(pickle.loads(pickle.dumps(problem)), 600, seed=5)
+    assert np.array_equal(block.contexts, generator(5, "rounds").random((600, 4, 2)).astype(np.float32))
+    assert np.array_equal(block.expected, block.contexts[:, :, 0])
+    assert block.rewards is None
+
+
+def test_noise_is_added_to_the_same_rounds(simulate):
+    noisy = rounds_of(simulate(UNIFORM, "arms=3", reward_noise=0.5), 9_000)
+    clicks = rounds_of(simulate(UNIFORM, "arms=3", reward_draw="bernoulli"), 9_000)
+    assert np.array_equal(noisy.expected, clicks.expected)
+    assert (noisy.rewards - noisy.expected).std() == pytest.approx(0.5, rel=0.03)
+    assert set(np.unique(clicks.rewards)) == {0, 1}
+    assert clicks.rewards[clicks.expected > 0.8].mean() == pytest.approx(0.9, abs=0.02)
+
+
+def test_the_world_is_fixed_within_a_seed(simulate):
+    problem = simulate("return rng.random((n, 2, 1)), np.tile(world.random(2), (n, 1))", "world")
+    first, second = (np.unique(rounds_of(problem, 1_000, seed).expected, axis=0) for seed in (0, 1))
+    assert len(first) == len(second) == 1
+    assert not np.array_equal(first, second)
+
+
+@pytest.mark.parametrize(
+    ("body", "message"),
+    [
+        ("return 1 / 0", r"ZeroDivisionError.*\n.*sim.py, line 3: return 1 / 0"),
+        ("pass", "gave a NoneType"),
+        ("return np.ones((n, 4)), np.ones((n, 2))", r"shapes \(3, 4\) and \(3, 2\)"),
+        ("return np.ones((3, 2, 1)), np.ones((3, 2))", "for n = 256"),
+        ("return np.ones((n, n, 1)), np.ones((n, n))", "Keep the numbers of arms"),
+        ("return np.ones((n, 1, 1)), np.ones((n, 1))", "1 arms"),
+        ("return np.ones((n, 2, 1)), np.full((n, 2), np.nan)", "rewards hold nan"),
+        ("return np.random.rand(n, 2, 1), np.ones((n, 2))", "different rounds for the same seed"),
+    ],
+)
+def test_a_broken_simulator_is_refused_before_any_trial(simulate, body, message):
+    with pytest.raises(InputError, match=message):
+        simulate(body)
