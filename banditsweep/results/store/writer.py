@@ -12,10 +12,10 @@ import pyarrow as pa
 import pyarrow.parquet as pq
 
 from banditsweep.errors import InputError
+from banditsweep.machine import Machine
 from banditsweep.outcome import Outcome
 from banditsweep.results.store import layout
 from banditsweep.results.store.folder import Folder
-from banditsweep.results.store.machine import Machine
 from banditsweep.results.store.place import SCRATCH
 
 # A reader holds one row group at a time, and the writer one file.
@@ -43,9 +43,18 @@ class Writer:
 
     def __init__(self, folder: Folder) -> None:
         self.folder = folder
-        self.waiting_bytes = 0  # added, and not yet stored
+        self._added_bytes = self._stored_bytes = 0  # one thread may add while another flushes
         self._rows: list[Row] = []
         self._held = ExitStack()
+
+    @property
+    def waiting_trials(self) -> int:
+        """How many are added and not yet stored."""
+        return len(self._rows)
+
+    @property
+    def waiting_bytes(self) -> int:
+        return self._added_bytes - self._stored_bytes
 
     def __enter__(self) -> Self:
         """Raises `InputError` if the folder is in use, is newer, or has files that a run would replace."""
@@ -83,16 +92,16 @@ class Writer:
         self._rows.append(
             Row(trial_id, outcome, seed, rounds, settings, machine or Machine.here(), now, size)
         )
-        self.waiting_bytes += size
+        self._added_bytes += size
 
     def flush(self) -> None:
         """Store what was added. After a `StoreError` the rest is still held, and this may be called again."""
-        for rows in list(_batches(self._rows, FILE_BYTES)):
+        for rows in _batches(self._rows.copy(), FILE_BYTES):
             machines = {row.machine for row in rows}
             groups = (_table(group) for group in _batches(rows, ROW_GROUP_BYTES))
             self._store(groups, [machine.provenance() for machine in machines])
             del self._rows[: len(rows)]
-            self.waiting_bytes -= sum(row.size for row in rows)
+            self._stored_bytes += sum(row.size for row in rows)
 
     def copy(self, source: Folder, trial_ids: Iterable[str]) -> None:
         """Store trials of another folder as they are."""

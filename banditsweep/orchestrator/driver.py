@@ -1,0 +1,218 @@
+"""The driver: it joins a plan, which hands out trials, to the workers and the store."""
+
+import json
+from collections.abc import Sequence
+from contextlib import closing, suppress
+from functools import lru_cache
+
+from banditsweep.machine import Machine
+from banditsweep.orchestrator import pools
+from banditsweep.orchestrator.archive import Archive
+from banditsweep.orchestrator.interrupts import Interrupts
+from banditsweep.orchestrator.messages import Advanced, Pool
+from banditsweep.orchestrator.options import Options, duration_text
+from banditsweep.orchestrator.packing import Backlog
+from banditsweep.orchestrator.progress import Progress
+from banditsweep.orchestrator.publisher import Publisher
+from banditsweep.orchestrator.saver import Saver
+from banditsweep.orchestrator.scheduler import Scheduler
+from banditsweep.orchestrator.tally import Tally
+from banditsweep.outcome import Outcome
+from banditsweep.results.store import Folder, StoreError, Writer
+from banditsweep.results.tables import write_tables
+from banditsweep.sweeps.plan import Plan
+from banditsweep.sweeps.trial import Setup, Trial
+
+POLL_SECONDS = 0.2
+SECONDS_TO_SAVE = 2.5  # after an interrupt
+
+
+class Driver:
+    """One run of one plan. Call either `rehearse` or `run`, once."""
+
+    def __init__(
+        self, plan: Plan, folder: Folder, reuse: Sequence[Folder], options: Options, progress: Progress
+    ) -> None:
+        self._plan, self._folder, self._reuse, self._options, self._progress = (
+            plan,
+            folder,
+            reuse,
+            options,
+            progress,
+        )
+        self._on_cluster = pools.is_on_cluster(options)
+        self._backlog = Backlog(options)
+        self._scheduler = Scheduler(self._backlog, options, progress, self._on_cluster)
+        self._tally = Tally(progress)
+        self._writer = Writer(folder)
+        self._interrupts = Interrupts()
+        self._done: set[str] = set()  # found finished
+        self._met = 0  # stored trials that are part of this sweep
+        self._settings_text = lru_cache(maxsize=4096)(_settings_text)
+
+    def rehearse(self) -> str:
+        """Describe what a run would do, and write nothing."""
+        self._archive = Archive(self._folder, self._reuse, self._progress.say)
+        self._take()
+        self._forecast()
+        return self._plan.describe(self._done)
+
+    def run(self) -> Tally:
+        with self._interrupts, self._writer:
+            for name in self._writer.set_aside_damaged():
+                self._progress.say(
+                    f"{self._folder.url}/store/{name} is damaged. It is set aside in store/_damaged, "
+                    "and its trials are computed again."
+                )
+            self._archive = Archive(self._folder, self._reuse, self._progress.say)
+            self._take()
+            later, _ = self._forecast()
+            if self._backlog and not self._on_cluster:
+                pools.check_this_machine(self._options)
+            self._saver = Saver(self._writer, self._progress.say)
+            try:
+                self._publisher = Publisher(self._plan, self._folder, self._saver)
+                self._compute(self._tally.queued + later)
+                self._save(journal=True)
+                self._saver.wait()
+            except BaseException as error:
+                self._save_what_is_finished(error)
+                raise
+        self._sum_up()
+        return self._tally
+
+    def _compute(self, trials: int) -> None:
+        if not self._backlog:
+            self._publisher.begin(will_change=any(source.taken for source in self._archive.others))
+            return
+        done = f" ({self._tally.reused:,} already done)" if self._tally.reused else ""
+        self._progress.inform(f"Running {trials:,} trial{'s' * (trials != 1)}{done} into {self._folder.url}")
+        with (
+            closing(pools.open_pool(self._options, trials, self._on_advance)) as pool,
+            closing(self._progress),
+        ):
+            # A cluster that cannot be joined leaves the folder as it was.
+            while self._on_cluster and not self._scheduler.is_ready:
+                self._step(pool)
+            self._publisher.begin(will_change=True)
+            while self._scheduler.is_busy:
+                self._step(pool)
+                self._copy_reused()
+                self._saver.keep_up()
+                self._publisher.refresh(self._tally.computed)
+
+    def _step(self, pool: Pool) -> None:
+        self._scheduler.feed(pool)
+        self._scheduler.watch()
+        events = pool.poll(POLL_SECONDS)
+        computed = self._tally.computed
+        with self._interrupts.deferred():
+            for event in events:
+                self._scheduler.handle(event, self._record)
+        if self._tally.computed > computed:
+            self._take()
+            if self._options.workers != 0:
+                self._scheduler.feed(pool)  # before anything slow
+        self._show()
+
+    def _take(self) -> None:
+        """Settle or queue each trial that the plan knows of, until it waits on one that is not finished."""
+        plan, stored_here = self._plan, self._archive.own.trials
+        while trials := plan.take():
+            for trial in trials:
+                is_reported, is_wanted = plan.is_reported(trial.id), plan.wants(trial.id)
+                self._met += trial.id in stored_here
+                if stored := self._archive.find(trial.id, is_reported):
+                    self._done.add(trial.id)
+                    self._tally.reused += is_wanted
+                elif is_wanted:
+                    self._backlog.add(trial, is_search=not is_reported)
+                    self._tally.queued += 1
+                    continue
+                # An old failure outside --only stands, so that its study ends as it did before.
+                if stored := stored or stored_here.get(trial.id):
+                    plan.tell(trial.id, stored.regret, stored.error)
+
+    def _forecast(self) -> tuple[int, float]:
+        """The number and seconds of the trials still to come. Refuses any that cannot fit in memory."""
+        groups = [(self._backlog.group(setup), count) for setup, count in self._plan.forecast()]
+        return sum(count for _, count in groups), sum(
+            g.forecast(count) * g.pace.factor for g, count in groups
+        )
+
+    def _record(self, trial: Trial, outcome: Outcome, machine: Machine) -> None:
+        setup, is_reported = trial.setup, self._plan.is_reported(trial.id)
+        settings = self._settings_text(setup)
+        self._writer.add(
+            trial.id, outcome, seed=trial.seed, rounds=setup.rounds, settings=settings, machine=machine
+        )
+        self._plan.tell(trial.id, outcome.regret, outcome.error)
+        self._tally.count(trial, outcome, machine, is_reported)
+
+    def _on_advance(self, event: Advanced) -> None:
+        self._interrupts.check()
+        self._scheduler.handle(event, self._record)
+        with suppress(StoreError):  # it is raised again once the stack is over
+            self._saver.keep_up()
+        self._show()
+
+    def _show(self) -> None:
+        if self._progress.is_due():
+            later, later_seconds = self._forecast()
+            tally, scheduler = self._tally, self._scheduler
+            left = scheduler.seconds_left(later_seconds) if scheduler.is_ready else None
+            self._progress.show(
+                tally.computed, scheduler.trials_under_way, tally.queued + later, tally.failed, left
+            )
+
+    def _copy_reused(self) -> None:
+        for source in self._archive.others:
+            if ids := source.taken[source.copied :]:
+                source.copied = len(source.taken)
+                self._saver.do(self._writer.copy, source.folder, ids)
+
+    def _save(self, journal: bool) -> None:
+        self._saver.do(self._writer.flush)
+        self._copy_reused()
+        self._publisher.publish(journal)
+        self._saver.do(write_tables, self._folder)
+        self._saver.finish()
+
+    def _save_what_is_finished(self, error: BaseException) -> None:
+        """Write what can be written quickly; the next run rebuilds the rest."""
+        is_interrupt = isinstance(error, KeyboardInterrupt)
+        with suppress(Exception, KeyboardInterrupt), self._interrupts.deferred():
+            try:
+                if self._tally.computed:
+                    self._save(journal=False)
+            finally:
+                self._saver.finish()
+                self._saver.wait(SECONDS_TO_SAVE if is_interrupt else 30)
+        self._saver.abandon()
+        if is_interrupt:
+            saved = self._tally.computed - self._writer.waiting_trials
+            self._progress.say(
+                f"Interrupted. {saved:,} of {self._tally.queued:,} trials are saved in {self._folder.url}; "
+                "the same command goes on from there."
+            )
+
+    def _sum_up(self) -> None:
+        progress, tally = self._progress, self._tally
+        for source in self._archive.others:
+            progress.say(
+                f"Took {len(source.taken):,} of the {len(source.trials):,} trials in {source.folder.url}."
+            )
+        progress.inform(f"{tally.summary()}; {duration_text(progress.seconds)}.")
+        if left_out := len(self._archive.own.trials) - self._met:
+            progress.inform(
+                f"The tables leave out {left_out:,} stored trials that are not part of this sweep."
+            )
+        if len({(machine.hardware, machine.libraries) for machine in tally.machines}) > 1:
+            progress.say(
+                "The nodes differ in their processors or library versions, so another run may differ in its "
+                "rounding, and times are not comparable. The report lists them."
+            )
+
+
+def _settings_text(setup: Setup) -> str:
+    return json.dumps(setup.settings.used(), sort_keys=True, separators=(",", ":"))
