@@ -1,3 +1,77 @@
-from collections.abc import Callable
+"""`list`, `init` and `fetch`: what exists, a sweep file to start from, and data ahead of time."""
 
-COMMANDS: dict[str, Callable[..., None]] = {}
+import sys
+from collections.abc import Callable
+from pathlib import Path
+from typing import Annotated
+
+import typer
+
+
+def list_(
+    name: Annotated[
+        str | None,
+        typer.Argument(
+            help="presets, datasets, algorithms, model, tuning, one name from the list, or file.py:Class."
+        ),
+    ] = None,
+) -> None:
+    """Show the presets, data sets and algorithms with their settings, or one of them in full."""
+    from banditsweep.sweeps.listing import listing
+
+    print(listing(name))
+
+
+def init(
+    source: Annotated[
+        str, typer.Argument(metavar="PRESET_OR_TABLE", help="A preset, or a CSV, TSV, Excel or Parquet file.")
+    ],
+    out: Annotated[
+        Path | None, typer.Option(help="The file to write, or - to print it. By default <name>.toml.")
+    ] = None,
+    correct_arm: Annotated[
+        str | None, typer.Option(metavar="COLUMN", help="The table's column of right choices.")
+    ] = None,
+    rewards: Annotated[
+        list[str] | None, typer.Option(metavar="COLUMN", help="Or a column of rewards, once for each arm.")
+    ] = None,
+) -> None:
+    """Write a sweep file to edit: a copy of a preset, or baselines for your own table."""
+    import shlex
+
+    from banditsweep.sweeps.starter import starter, write_new
+
+    target = out or Path(f"{Path(source).stem}.toml")
+    text, notes = starter(source, target.parent, correct_arm, rewards)
+    for note in notes:
+        print(note, file=sys.stderr)
+    if str(target) == "-":
+        print(text, end="")
+    else:
+        write_new(target, text)
+        print(f"Wrote {target}. Run it with: banditsweep run {shlex.quote(str(target))}")
+
+
+def fetch(
+    names: Annotated[
+        list[str], typer.Argument(metavar="DATASET...", help="Data sets, or a sweep for all that it needs.")
+    ],
+    changes: Annotated[
+        list[str] | None, typer.Option("--set", metavar="KEY=VALUE", help="A setting, such as edition=small.")
+    ] = None,
+) -> None:
+    """Download and prepare data now, for a run without a network."""
+    from banditsweep.datasets import fetching, registry
+    from banditsweep.sweeps.plan import plan_sweep
+    from banditsweep.sweeps.source import presets, split_change
+
+    for name in names:
+        if name not in registry.NAMES and (name in presets() or name.endswith(".toml")):
+            plan_sweep(name, set=changes or ())
+            files = []
+        else:
+            files = fetching.fetch(name, **dict(map(split_change, changes or ())))
+        print(f"{name} is ready.", *files, sep="\n  ")
+
+
+COMMANDS: dict[str, Callable[..., None]] = {"list": list_, "init": init, "fetch": fetch}

@@ -1,13 +1,13 @@
 """The text of `--dry-run`: the resolved settings, the trials, the searches, and what is already done."""
 
-import textwrap
 from collections.abc import Container, Iterator
 from itertools import groupby
 from typing import Any
 
+from banditsweep.algorithms.model import ModelSettings
 from banditsweep.sweeps.layers import Rules
 from banditsweep.sweeps.manifests import known_settings
-from banditsweep.sweeps.reference import literal
+from banditsweep.sweeps.reference import literal, pairs, wrapped
 from banditsweep.sweeps.study import Study
 from banditsweep.sweeps.variants import Variant
 
@@ -17,6 +17,13 @@ _LISTED = 12  # the most values of a list that are shown
 def describe(variants: list[Variant], done: Container[str], wanted: list[str], waiting: int) -> str:
     """`wanted` are the ids known so far, and `waiting` more trials depend on how searches turn out."""
     lines = []
+    if any(issubclass(variant.recipe.rules.cls, ModelSettings) for variant in variants):
+        defaults = pairs({name: literal(value) for name, value in ModelSettings()})
+        lines += [
+            "Every neural algorithm has these settings, but for those shown with it:",
+            *wrapped(defaults, 2),
+            "",
+        ]
     told: set[Study] = set()
     for experiment, of_experiment in groupby(variants, lambda variant: variant.recipe.experiment):
         extras = ", solo" * experiment.solo + f", record {literal(experiment.record)}" * bool(
@@ -29,7 +36,7 @@ def describe(variants: list[Variant], done: Container[str], wanted: list[str], w
             rounds = " or ".join(dict.fromkeys(f"{site.rounds:,}" for site in sites))
             arms = " or ".join(dict.fromkeys(str(site.problem.shape.arms) for site in sites))
             lines.append(f"  {_name(data.label, data.use)}: {rounds} rounds, {arms} arms")
-            lines += _wrapped(_settings(data.rules, sites[0].settings), 6)
+            lines += wrapped(_settings(data.rules, sites[0].settings), 6)
             for _, of_recipe in groupby(of_data, lambda variant: variant.recipe):
                 lines += _recipe(list(of_recipe), done, told)
         lines.append("")
@@ -47,9 +54,12 @@ def _recipe(variants: list[Variant], done: Container[str], told: set[Study]) -> 
     outside = "" if first.wanted else ", outside --only"
     yield f"    {_name(recipe.label, recipe.use)}: {_count(trials, 'trial')}, {finished:,} done{outside}"
     known = known_settings(first)
+    if issubclass(recipe.rules.cls, ModelSettings):
+        usual = [pair for pair in ModelSettings() if pair[0] not in recipe.rules.by_name]
+        known = dict(pair for pair in known.items() if pair not in usual)
     if len(variants) > 1:
         known = {name: value for name, value in known.items() if name not in recipe.rules.tuned}
-    yield from _wrapped(_settings(recipe.rules, known), 8)
+    yield from wrapped(_settings(recipe.rules, known), 8)
     if recipe.source:
         yield f"        {', '.join(recipe.rules.inherited)} from the winner of {recipe.source.place}"
     owners = {each.study: each for variant in variants for each in variant.lineage() if each.study}
@@ -57,12 +67,13 @@ def _recipe(variants: list[Variant], done: Container[str], told: set[Study]) -> 
         studies = [study for study, _ in group if study not in told]
         if studies:
             told.update(studies)
-            yield from _wrapped(_searches(studies, done), 8)
+            yield from wrapped(_searches(studies, done), 8)
             for name, dimension in studies[0].space.items():
                 written = dimension.written
-                yield f"          tune.{name} = {_listed(written) if isinstance(written, list) else literal(written)}"
+                text = _listed(written) if isinstance(written, list) else literal(written)
+                yield f"          tune.{name} = {text}"
         elif owner is recipe:
-            yield "        search: shared with the one above"
+            yield "        the same search as above"
 
 
 def _searches(studies: list[Study], done: Container[str]) -> str:
@@ -82,17 +93,9 @@ def _searches(studies: list[Study], done: Container[str]) -> str:
 
 
 def _settings(rules: Rules, values: dict[str, Any]) -> str:
-    """With no-break spaces inside each setting, so that lines break between them."""
     shown = {name: literal(value) for name, value in values.items()}
     shown |= {name: _listed(rule.values) for name, rule in rules.given.items() if rule.axis}
-    shown |= {name: f"{tie.times} × {tie.of}" for name, tie in rules.ties.items()}
-    return ", ".join(f"{name} = {text}".replace(" ", "\xa0") for name, text in shown.items())
-
-
-def _wrapped(text: str, indent: int) -> list[str]:
-    margin = " " * indent
-    lines = textwrap.wrap(text, 110, initial_indent=margin, subsequent_indent=margin, break_long_words=False)
-    return [line.replace("\xa0", " ") for line in lines]
+    return pairs(shown | {name: f"{tie.times} × {tie.of}" for name, tie in rules.ties.items()})
 
 
 def _listed(values: list[Any]) -> str:

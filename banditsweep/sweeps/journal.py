@@ -12,6 +12,7 @@ from optuna.trial import FrozenTrial, TrialState
 
 from banditsweep.sweeps.manifests import fixed_settings, on_reported_seeds, study_names
 from banditsweep.sweeps.reference import literal
+from banditsweep.sweeps.samplers import quiet_optuna
 from banditsweep.sweeps.space import Choices, Dimension
 from banditsweep.sweeps.study import Point, Study
 from banditsweep.sweeps.variants import Variant
@@ -28,6 +29,7 @@ class _Memory(BaseJournalBackend):
         self.logs += logs
 
 
+@quiet_optuna()
 def write_journal(users: dict[Study, list[Variant]]) -> bytes:
     """One Optuna trial for each point, valued at its mean regret.
 

@@ -6,7 +6,7 @@ from itertools import product
 from math import prod
 from typing import Any
 
-from pydantic import BaseModel
+from pydantic import BaseModel, ValidationError
 
 from banditsweep.errors import InputError, suggest
 from banditsweep.settings import Settings
@@ -14,6 +14,7 @@ from banditsweep.sweeps import limits
 from banditsweep.sweeps.fields import (
     at,
     check_value,
+    explain,
     is_number,
     kinds,
     parse,
@@ -85,7 +86,7 @@ def read_layer(
     rules: dict[str, Rule] = {}
     for name, value in written.items():
         if name not in keys:
-            _check_name(cls, name, place, keys)
+            _check_name(cls, name, value, place, keys)
             rules[name] = _read_rule(cls, name, value, at(place, name))
     tune = written.get("tune", {})
     place = at(place, "tune")
@@ -97,7 +98,7 @@ def read_layer(
     named = dict(tune) if isinstance(tune, dict) else {"*": tune}
     with_defaults = isinstance(named.get("*"), bool) and named.pop("*")
     for name, space in named.items():
-        _check_name(cls, name, place, ())
+        _check_name(cls, name, space, place, ())
         if name in rules:
             raise InputError(f"{at(place, name)} is also set by {rules[name].place}. Remove one of the two.")
         declared = space is True and name in cls.default_search()
@@ -182,8 +183,13 @@ def _ordered_ties(rules: dict[str, Rule]) -> dict[str, Tie]:
     return ordered
 
 
-def _check_name(cls: type[Settings], name: str, place: str, keys: tuple[str, ...]) -> None:
+def _check_name(cls: type[Settings], name: str, value: Any, place: str, keys: tuple[str, ...]) -> None:
     if name not in cls.model_fields:
+        try:
+            cls.model_validate({name: value})
+        except ValidationError as error:
+            if not error.errors()[0]["loc"]:  # the class has its own answer to this key
+                raise InputError(explain(error, {}, at(place, name))) from None
         misplaced = name in ("rounds", "seeds", "solo", "record") and name not in keys
         hint = (
             "It belongs at the top of the file, above every [heading], or in an experiment."

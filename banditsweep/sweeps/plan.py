@@ -83,6 +83,11 @@ class Plan:
         for variant in (*roots, *reported):
             variant.stand_in  # noqa: B018 (raises if it can never run)
         _check_records(reported)
+        self.notes += dict.fromkeys(
+            f"The search for {users[0].recipe.label} skips points that break a rule: {study.broken_rule}"
+            for study, users in self._users.items()
+            if study.skipped
+        )
 
     def take(self) -> list[Trial]:
         """The trials that have become known since the last call.
@@ -161,7 +166,8 @@ class Plan:
 
     def _link(self) -> list[Variant]:
         """Join variants to their sources and studies, and return those that wait on no source."""
-        roots, seen = [], set()
+        roots: list[Variant] = []
+        seen = set()
         for last in self._variants:
             for variant in reversed(list(last.lineage())):
                 if last.wanted and variant.study:
@@ -270,7 +276,7 @@ def _check_records(variants: list[Variant]) -> None:
         recipe, shape = variant.recipe, variant.site.problem.shape
         if not recipe.experiment.record:
             continue
-        offered[recipe.experiment] |= recipe.algorithm.diagnostics(variant.stand_in, shape)
+        offered[recipe.experiment] |= variant.diagnostics(variant.stand_in)
         setup = variant.setup(variant.stand_in)
         for name, every in setup.record.items():
             if every > setup.rounds:

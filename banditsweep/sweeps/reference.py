@@ -1,6 +1,7 @@
 """Settings classes as reference text, for `banditsweep list` and the docs."""
 
 import json
+import textwrap
 from collections.abc import Collection
 from types import NoneType
 from typing import Any, Literal, get_args, get_origin
@@ -26,6 +27,17 @@ def literal(value: Any) -> str:
     if isinstance(value, int | float):
         return repr(value)
     return "none" if value is None else f"<{type(value).__name__}>"
+
+
+def pairs(texts: dict[str, str]) -> str:
+    """Settings in a row, with no-break spaces inside each so that `wrapped` breaks between them."""
+    return ", ".join(f"{name} = {text}".replace(" ", "\xa0") for name, text in texts.items())
+
+
+def wrapped(text: str, indent: int) -> list[str]:
+    margin = " " * indent
+    lines = textwrap.wrap(text, 110, initial_indent=margin, subsequent_indent=margin, break_long_words=False)
+    return [line.replace("\xa0", " ") for line in lines]
 
 
 def settings_rows(cls: type[Settings], skip: Collection[str] = ()) -> list[tuple[str, ...]]:
@@ -63,7 +75,7 @@ def _values(field: FieldInfo) -> str:
         for name, sign in _LIMITS.items()
         if (bound := getattr(rule, name, None)) is not None
     ]
-    words = []
+    words: list[str] = []
     for kind in alternatives(field.annotation):
         if get_origin(kind) is Literal:
             words += map(literal, get_args(kind))

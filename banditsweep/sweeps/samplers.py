@@ -1,7 +1,9 @@
 """Samplers hand out points in generations. What they give depends on their seed and on what they are told."""
 
+import logging
 import warnings
 from collections.abc import Callable, Iterator
+from contextlib import contextmanager
 from itertools import count, product
 from typing import Any, Generic, Protocol, TypeVar
 
@@ -57,11 +59,25 @@ class _Draws(Generic[Point]):
         return self._accept(values)
 
     def next_new(self) -> tuple[list[float], Point] | None:
-        for _ in range(_PATIENCE + 10 * len(self._seen) // 2):
+        for _ in range(_PATIENCE + 5 * len(self._seen)):
             place = next(self._places)
             if (point := self.point(place)) is not None:
                 return place, point
         return None
+
+
+@contextmanager
+def quiet_optuna() -> Iterator[None]:
+    """Optuna announces each new study and each experimental option. The user's own log level is kept."""
+    import optuna
+
+    level = optuna.logging.get_verbosity()
+    optuna.logging.set_verbosity(logging.WARNING)
+    try:
+        with warnings.catch_warnings(action="ignore", category=optuna.exceptions.ExperimentalWarning):
+            yield
+    finally:
+        optuna.logging.set_verbosity(level)
 
 
 def _uniform(dimensions: int, seed: int) -> Iterator[list[float]]:
@@ -86,13 +102,11 @@ def _tpe(space: dict[str, Dimension], tuning: Tuning, draws: _Draws[Point]) -> I
     sizes = {name: dimension.size or 0 for name, dimension in space.items() if not dimension.ordered}
     cube: dict[str, BaseDistribution] = dict.fromkeys(space, FloatDistribution(0, 1))
     cube |= {name: CategoricalDistribution(range(size)) for name, size in sizes.items()}
-    with warnings.catch_warnings(action="ignore", category=optuna.exceptions.ExperimentalWarning):
+    with quiet_optuna():
         sampler = optuna.samplers.TPESampler(
             seed=tuning.sampler_seed, n_startup_trials=GENERATION, multivariate=True, constant_liar=True
         )
-    storage = optuna.storages.InMemoryStorage()
-    storage.create_new_study([optuna.study.StudyDirection.MINIMIZE], "tpe")  # `create_study` would log
-    study = optuna.load_study(study_name="tpe", storage=storage, sampler=sampler)
+        study = optuna.create_study(sampler=sampler)
 
     def ask() -> tuple[optuna.Trial, Point] | None:
         for _ in range(_TPE_PATIENCE):
@@ -117,5 +131,6 @@ def _tpe(space: dict[str, Dimension], tuning: Tuning, draws: _Draws[Point]) -> I
         yield [point for _, point in asked]
         if len(asked) < GENERATION:
             return
-        for trial, point in asked:
-            study.tell(trial, float("inf") if point.regret is None else point.regret)
+        with quiet_optuna():
+            for trial, point in asked:
+                study.tell(trial, float("inf") if point.regret is None else point.regret)

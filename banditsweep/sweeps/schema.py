@@ -10,7 +10,7 @@ from typing import Annotated, Any, Literal
 from pydantic import AfterValidator, BaseModel, Field, PlainValidator
 
 from banditsweep.errors import InputError, suggest
-from banditsweep.settings import Settings
+from banditsweep.settings import Settings, setting
 from banditsweep.sweeps import limits
 from banditsweep.sweeps.fields import at, parse, table
 
@@ -55,14 +55,20 @@ class _Table(BaseModel):
     model_config = Settings.model_config
 
 
-class Tuning(_Table):
-    sampler: Literal["grid", "tpe", "qmc", "random"] = "grid"
-    trials: int = Field(32, ge=1, le=limits.POINTS)
-    rounds: Rounds | None = None
-    rungs: Annotated[list[Horizon], AfterValidator(_rising)] | None = None
-    keep: float | None = Field(None, gt=0, lt=1)
-    seeds: TuningSeeds = 3
-    sampler_seed: int = Field(0, ge=0, lt=2**32)
+class Tuning(Settings):
+    """How every search runs. An experiment may change these with `tuning.<key>`."""
+
+    sampler: Literal["grid", "tpe", "qmc", "random"] = setting("grid", "How points are chosen")
+    trials: int = setting(32, "Points in a study, for all samplers but the grid", ge=1, le=limits.POINTS)
+    rounds: Rounds | None = setting(None, 'One horizon for all points; "all" is that of the reported run')
+    rungs: Annotated[list[Horizon], AfterValidator(_rising)] | None = setting(
+        None, "Rising horizons, for successive halving"
+    )
+    keep: float | None = setting(
+        None, "The share that goes on from a rung; by default each rung costs the same", gt=0, lt=1
+    )
+    seeds: TuningSeeds = setting(3, 'A count of seeds from 1,000,000 up, a list of seeds, or "reported"')
+    sampler_seed: int = setting(0, "Seeds the choice of points", ge=0, lt=2**32)
 
     def horizons(self, reported: int, length: int | None) -> list[int]:
         """The rungs of a study whose winner will run for `reported` rounds of data that has `length`."""

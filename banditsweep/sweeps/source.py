@@ -44,7 +44,7 @@ def read_source(sweep: str | Path | Mapping[str, Any], changes: Sequence[str] | 
     if isinstance(changes, Mapping):
         pairs = [(key, _plain(value)) for key, value in changes.items()]
     else:
-        pairs = [_split(change) for change in ([changes] if isinstance(changes, str) else changes)]
+        pairs = [split_change(change) for change in ([changes] if isinstance(changes, str) else changes)]
     for key, value in pairs:
         _assign(source.content, key, value)
     return source
@@ -93,7 +93,8 @@ def _plain(value: Any) -> Any:
     return value.tolist() if hasattr(type(value), "tolist") else value
 
 
-def _split(change: str) -> tuple[str, Any]:
+def split_change(change: str) -> tuple[str, Any]:
+    """The key and the value of one `--set`."""
     key, equals, text = change.partition("=")
     if not equals or not text.strip():
         raise InputError(f"--set {change!r} needs the form dotted.key=value, such as rounds=1000.")

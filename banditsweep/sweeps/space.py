@@ -106,7 +106,7 @@ class Range(BaseModel):
         return list(dict.fromkeys(map(self._value, range(self.size or 0))))
 
     def at(self, unit: float) -> Any:
-        """The value that lies at `unit`, from 0 to 1. `points` is for grids; `step` holds for all samplers."""
+        """The value that lies at `unit`, from 0 to 1. A `step` holds here too; `points` is for grids."""
         if self.step is not None and (size := self.size):
             return self._value(min(int(unit * size), size - 1))
         margin = 0.5 if self.integer else 0  # so that the ends are as likely as their neighbours

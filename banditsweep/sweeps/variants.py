@@ -32,6 +32,7 @@ class Site:
     rounds: int
     title: str  # such as "yelp (arms = 10)"
     checked: set[Hashable] = field(default_factory=set)  # the stack keys that `Algorithm.check` has passed
+    offered: dict[Hashable, set[str]] = field(default_factory=dict)  # diagnostics, by stack key
 
 
 @dataclass(eq=False)
@@ -72,11 +73,19 @@ class Variant:
             settings = rules.cls.model_validate(values)
         except ValidationError as error:
             raise InputError(explain(error, values)) from None
-        key = (algorithm.fingerprint, algorithm.stack_key(settings))
+        key = algorithm.stack_key(settings)
         if key not in self.site.checked:
             algorithm.check(settings, self.site.problem.shape)
             self.site.checked.add(key)
         return settings
+
+    def diagnostics(self, settings: Settings) -> set[str]:
+        """What `record` may ask for. A plug-in has to be run to find out, so the answer is kept."""
+        algorithm = self.recipe.algorithm
+        key = algorithm.stack_key(settings)
+        if key not in self.site.offered:
+            self.site.offered[key] = algorithm.diagnostics(settings, self.site.problem.shape)
+        return self.site.offered[key]
 
     def search_setup(self, tuned: dict[str, Any], rounds: int) -> Setup:
         recipe = self.recipe
@@ -88,7 +97,7 @@ class Variant:
         recipe, problem = self.recipe, self.site.problem
         record = recipe.experiment.record
         if record:
-            offered = recipe.algorithm.diagnostics(settings, problem.shape)
+            offered = self.diagnostics(settings)
             record = {name: every for name, every in record.items() if name in offered}
         label = f"{recipe.label} on {self.site.title}"
         return Setup(
