@@ -8,7 +8,7 @@ from typing import Any, ClassVar, Literal
 
 import numpy as np
 
-from banditsweep.datasets.cache import hash_of
+from banditsweep.datasets.cache import file_hash, hash_of
 from banditsweep.datasets.generated import MAX_REWARD, NOISE_HELP, Draws, with_noise
 from banditsweep.datasets.problem import MAX_ARMS, Block, DataSet, Problem, Shape
 from banditsweep.errors import InputError
@@ -34,7 +34,10 @@ class Simulator(DataSet):
             raise InputError(
                 f'reward_noise = {self.reward_noise} has no place beside "bernoulli". Remove one.'
             )
-        fingerprint = hash_of(self.plugin.fingerprint, self.revision, self.used())
+        used = self.used()
+        if isinstance(path := used.get("path"), str) and Path(path).is_file():
+            used["path"] = file_hash(Path(path))
+        fingerprint = hash_of(self.plugin.fingerprint, self.revision, used)
         arguments = self.model_dump(include=set(self.arguments))
         return Simulated(
             self.plugin, arguments, self.reward_noise, self.reward_draw == "bernoulli", fingerprint
@@ -53,7 +56,7 @@ def simulator(use: str, base: Path) -> type[DataSet]:
         raise InputError(
             f"{use} has an argument {name!r}, which is a key of every simulator's entry. Rename it."
         )
-    kind: Any = settings_of(function, skip=[*first_two, "world"], base=Simulator)
+    kind: Any = settings_of(function, skip=[*first_two, "world", "first_round"], base=Simulator)
     kind.plugin, kind.arguments = plugin, rest
     return kind
 
@@ -63,7 +66,6 @@ class Simulated(Problem):
         self, plugin: Plugin, arguments: dict[str, Any], noise: float, bernoulli: bool, fingerprint: str
     ) -> None:
         self.plugin, self.arguments, self.noise, self.bernoulli = plugin, arguments, noise, bernoulli
-        self.fingerprint = fingerprint
         contexts, expected = self._caller(0)(PROBE_ROUNDS)
         _, arms, features = contexts.shape
         if not 2 <= arms <= MAX_ARMS or not features:
@@ -78,7 +80,8 @@ class Simulated(Problem):
                 "Draw everything from its first argument, not from np.random, and keep no state between "
                 "calls."
             )
-        next(self.blocks(0))
+        first = next(self.blocks(0))  # what it gives shows a change in any file or library that it reads
+        self.fingerprint = hash_of(fingerprint, first.contexts, first.expected)
 
     def blocks(self, seed: int) -> Iterator[Block]:
         if not self.bernoulli:
@@ -102,12 +105,16 @@ class Simulated(Problem):
 
     def _caller(self, seed: int) -> Callable[[int], tuple[np.ndarray, np.ndarray]]:
         function, rng = self.plugin.load(), generator(seed, "rounds")
-        wants_world = "world" in list(inspect.signature(function).parameters)[2:]
+        asked, done = list(inspect.signature(function).parameters)[2:], 0
 
         def call(rounds: int) -> tuple[np.ndarray, np.ndarray]:
+            nonlocal done
             arguments = copy.deepcopy(self.arguments)
-            if wants_world:  # the same draws in every call, for what a seed keeps fixed
+            if "world" in asked:  # the same draws in every call, for what a seed keeps fixed
                 arguments["world"] = generator(seed, "world")
+            if "first_round" in asked:
+                arguments["first_round"] = done + 1
+            done += rounds
             try:
                 result = function(rng, rounds, **arguments)
             except (Exception, SystemExit) as error:

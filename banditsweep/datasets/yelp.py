@@ -2,8 +2,10 @@
 
 import io
 from pathlib import Path
+from typing import Any
 
 import numpy as np
+from pydantic import model_validator
 
 from banditsweep.datasets.cache import Prepared, cached, file_hash, hash_of
 from banditsweep.datasets.downloads import RawFile, Source
@@ -27,6 +29,16 @@ class Yelp(PairSet):
     The arrays are the EE-Net authors' own. Their features come from the very ratings that pay, and cannot be
     split from them; `ratings` on Yelp's review file has no such leak.
     """
+
+    @model_validator(mode="before")
+    @classmethod
+    def _cannot_be_split(cls, given: Any) -> Any:
+        if isinstance(given, dict) and "holdout" in given:
+            raise ValueError(
+                "the ready-made Yelp arrays cannot be split. For a holdout, download Yelp's review file "
+                'and set use = "ratings" with its path'
+            )
+        return given
 
     def files(self) -> list[RawFile]:
         return [

@@ -99,6 +99,12 @@ def test_a_zip_with_only_its_own_checksum(site):
     assert site("good.zip", sha256=None, served=served).locate().read_bytes() == DATA
 
 
+def test_a_terminal_gets_a_progress_bar(site, capsys, monkeypatch):
+    monkeypatch.setattr("sys.stderr.isatty", lambda: True)
+    site("good").locate()
+    assert "100%" in capsys.readouterr().err
+
+
 def test_offline_opens_no_connection(site, monkeypatch):
     monkeypatch.setenv("BANDITSWEEP_OFFLINE", "1")
     with pytest.raises(InputError, match=r"OFFLINE forbids.*save it as .*set.data.gz"):

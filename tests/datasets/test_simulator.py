@@ -50,6 +50,23 @@ def test_the_world_is_fixed_within_a_seed(simulate):
     assert not np.array_equal(first, second)
 
 
+def test_it_can_drift_with_the_round(simulate):
+    problem = simulate(
+        "return np.ones((n, 2, 1)), np.outer(first_round + np.arange(n), [1, 0])", "first_round"
+    )
+    assert rounds_of(problem, 600).expected[:, 0].tolist() == list(range(1, 601))
+
+
+@pytest.mark.parametrize("name", ["path", "weights"])
+def test_a_change_in_a_file_that_it_reads_changes_the_problem(simulate, tmp_path, name):
+    def fingerprint(values):
+        np.savetxt(tmp_path / "w.txt", values)
+        body = f"return np.ones((n, 2, 1)), np.tile(np.loadtxt({name}), (n, 1))"
+        return simulate(body, name, **{name: str(tmp_path / "w.txt")}).fingerprint
+
+    assert fingerprint([1, 2]) == fingerprint([1, 2]) != fingerprint([1, 3])
+
+
 @pytest.mark.parametrize(
     ("body", "message"),
     [

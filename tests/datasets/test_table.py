@@ -101,6 +101,13 @@ def test_excel_parquet_and_dataframes_are_the_same_problem(table, tmp_path):
     json.dumps(Table(path=FRAME, correct_arm="équipe").used())
 
 
+def test_binned_columns_are_categories():
+    problem = load(
+        "table", path=FRAME[["age", "équipe"]].assign(age=pd.cut(FRAME.age, 3)), correct_arm="équipe"
+    )
+    assert problem.shape.features == 3
+
+
 def test_an_ambiguous_sheet_must_be_named(tmp_path):
     with pd.ExcelWriter(tmp_path / "t.xlsx") as book:
         FRAME.to_excel(book, sheet_name="2023", index=False)
@@ -131,6 +138,16 @@ def test_values_gaps_and_the_account_of_them(table):
     ):
         assert part in told
     assert "'2' (3), '10' (1). Always choosing the commonest, '2', earns 0.75 a round" in told
+
+
+def test_a_number_can_stand_for_an_empty_cell(table):
+    frame = pd.DataFrame({"x": [1.5, -999, 2.5], "équipe": list("aba")})
+    more = {"missing": ["-999"], "scaling": "none"}
+    for problem in (
+        table(frame.to_csv(index=False), **more),
+        load("table", path=frame, correct_arm="équipe", **more),
+    ):
+        assert problem.features.tolist() == [[1.5, 0], [2, 1], [2.5, 0]]
 
 
 def test_rewards_columns(table):
@@ -185,6 +202,7 @@ REFUSED = [  # the file, the message, and settings that get past it
     ),
     (edited("équipe", 40, "Tech"), "row 40, holds 'Tech', and an earlier row 'tech'", {"spelling": "merge"}),
     (edited("équipe", 5, "NA"), "row 5, holds 'NA', which could be an arm", {"missing": ["NA"]}),
+    (with_column("équipe", ["1.1", "1.10", "2"] * 20), "equal as numbers", {"categories": ["équipe"]}),
     (with_column("équipe", "tech"), "two arms or more", None),
     ("x;équipe\n1.234;a\n12;b\n", "row 2, holds '1.234', where the mark", {"decimal": ","}),
     ('x,équipe\n"1,234",a\n12,b\n', "row 2, holds '1,234', where the mark", {"decimal": "."}),

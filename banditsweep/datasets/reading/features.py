@@ -83,6 +83,11 @@ class Interpreter:
                 + ("Choose another" if count > MAX_ARMS else "If these are the arms, add it to categories")
                 + "; for columns of payoffs, use rewards."
             )
+        if numbers is not None and (numbers % 1).any() and len(self._categories(column).names) > count:
+            raise InputError(
+                f"{self._sample(column)}, among values that are equal as numbers but not as text, such "
+                f"as 1.1 and 1.10. Write them alike, or add {column.name!r} to categories to keep them apart."
+            )
         if count < 2:
             raise InputError(
                 f"{self._sample(column)}, as every row does. correct_arm must offer two arms or more."

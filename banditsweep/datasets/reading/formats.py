@@ -72,13 +72,13 @@ def _frame(frame: Any, request: Request) -> Grid:
     for name, series in frame.items():
         if request.wants(str(name)):
             try:
-                cells = pa.array(series, from_pandas=True)
+                cells = pa.array(
+                    series.to_numpy() if series.dtype == "category" else series, from_pandas=True
+                )
             except (pa.ArrowException, OverflowError):  # a mix of types
                 cells = pa.array(
                     [None if empty else str(cell) for cell, empty in zip(series, series.isna(), strict=True)]
                 )
-            if pa.types.is_dictionary(cells.type):
-                cells = cells.cast(cells.type.value_type)
             columns.append(
                 Column.of(
                     str(name), cells if isinstance(cells, pa.ChunkedArray) else pa.chunked_array([cells])

@@ -138,7 +138,9 @@ def _by_activity(grid: Grid, column: Column) -> np.ndarray:
             raise InputError(f"{grid.at(column, index)}, which has lost digits. Save these IDs as text.")
         text = pc.cast(values.astype(np.int64), "string") if (values % 1 == 0).all() else column.text
     else:
-        text = pc.replace_substring_regex(pc.utf8_normalize(column.text, "NFC"), r"^(\d+)\.0+$", r"\1")
+        # A spreadsheet may save the ID 1026 as 1026.0, or with a no-break space between thousands.
+        text = pc.replace_substring_regex(pc.utf8_normalize(column.text, "NFC"), "[\u00a0\u202f]", "")
+        text = pc.replace_substring_regex(text, r"^(\d+)\.0+$", r"\1")
     alphabetical = pc.rank(text, tiebreaker="dense").to_numpy().astype(np.intp) - 1
     counts = np.bincount(alphabetical, column.counts)
     rank = np.empty(len(counts), np.int32)

@@ -67,8 +67,15 @@ def prepare_table(table: "Table", on_id: Callable[[NoFeature], None] | None = No
 def _with_missing(grid: Grid, words: list[str]) -> Grid:
     if not words:
         return grid
-    listed = pa.array([word.strip() for word in words])
-    columns = [replace(c, values=pc.if_else(pc.is_in(c.text, listed), "", c.text)) for c in grid.columns]
+
+    def whole(text: pa.Array) -> pa.Array:  # -999 is also saved as -999.0
+        return pc.replace_substring_regex(text, r"^(-?\d+)[.,]0{1,2}$", r"\1")
+
+    listed = whole(pa.array([word.strip() for word in words]))
+    columns = [
+        replace(c, values=pc.if_else(pc.is_in(whole(c.text), listed), None if c.typed else "", c.values))
+        for c in grid.columns
+    ]
     return replace(grid, columns=columns)
 
 
