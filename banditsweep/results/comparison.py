@@ -48,17 +48,27 @@ class Score:
     def labels(self) -> dict[str, Any]:
         entry = self.entry
         return {
-            "experiment": entry.experiment, "dataset": entry.dataset, "problem": entry.problem,
-            "algorithm": entry.algorithm, "variant": entry.label,
-            "arms": entry.spec["arms"], "round": self.round,
+            "experiment": entry.experiment,
+            "dataset": entry.dataset,
+            "problem": entry.problem,
+            "algorithm": entry.algorithm,
+            "variant": entry.label,
+            "arms": entry.spec["arms"],
+            "round": self.round,
         }
 
     def summary(self) -> dict[str, Any]:
         entry, own = self.entry, self.estimate
         return self.labels() | {
-            "seeds": own.n, "failed": len(entry.failed), "missing": len(entry.missing),
-            "regret": own.mean, "sd": own.sd, "low": own.low, "high": own.high,
-            "best": self.best, "tied": self.tied,
+            "seeds": own.n,
+            "failed": len(entry.failed),
+            "missing": len(entry.missing),
+            "regret": own.mean,
+            "sd": own.sd,
+            "low": own.low,
+            "high": own.high,
+            "best": self.best,
+            "tied": self.tied,
         }
 
     def difference(self) -> dict[str, Any]:
@@ -67,9 +77,14 @@ class Score:
             return {}
         gap = self.versus.estimate
         return {
-            "baseline": self.versus.other.label, "pairs": gap.n, "difference": gap.mean,
-            "difference_low": gap.low, "difference_high": gap.high,
-            "p": gap.p, "p_holm": self.versus.p_holm, "verdict": self.versus.verdict,
+            "baseline": self.versus.other.label,
+            "pairs": gap.n,
+            "difference": gap.mean,
+            "difference_low": gap.low,
+            "difference_high": gap.high,
+            "p": gap.p,
+            "p_holm": self.versus.p_holm,
+            "verdict": self.versus.verdict,
         }
 
 

@@ -46,6 +46,11 @@ def one_line(text: str) -> str:
     return re.sub(r"\s*[\x00-\x1f\x7f-\x9f]+\s*", " ", text)
 
 
+def padded(cell: str, width: int, right: bool) -> str:
+    space = " " * (width - cell_len(cell))
+    return space + cell if right else cell + space
+
+
 def _blocks(grid: Grid, widths: Sequence[int], room: int) -> list[list[int]]:
     """The columns in groups that fit side by side. Each group repeats the labels."""
     labels = list(range(grid.labels))
@@ -68,12 +73,10 @@ def text(grid: Grid, room: int = TEXT_WIDTH) -> str:
     widths = [max(map(cell_len, column)) for column in zip(*rows, strict=True)]
     rows.insert(1, ["-" * width for width in widths])
 
-    def padded(column: int, cell: str) -> str:
-        space = " " * (widths[column] - cell_len(cell))
-        return cell + space if column < grid.labels else space + cell
-
     parts = [
-        "\n".join("  ".join(padded(i, row[i]) for i in block).rstrip() for row in rows)
+        "\n".join(
+            "  ".join(padded(row[i], widths[i], i >= grid.labels) for i in block).rstrip() for row in rows
+        )
         for block in _blocks(grid, widths, room)
     ]
     notes = "\n".join(map(one_line, grid.key("*", "~")))
@@ -107,11 +110,24 @@ _LATEX = {
         unicodedata.lookup(f"GREEK CAPITAL LETTER {name.replace('Lambda', 'Lamda')}"): f"$\\{name}$"
         for name in ("Gamma", "Delta", "Theta", "Lambda", "Xi", "Pi", "Sigma", "Phi", "Psi", "Omega")
     },
-    "\\": r"\textbackslash{}", "~": r"\textasciitilde{}", "^": r"\textasciicircum{}", "|": r"\textbar{}",
-    "<": r"\textless{}", ">": r"\textgreater{}", '"': r"\texttt{\char34}", "`": r"\`{}",
+    "\\": r"\textbackslash{}",
+    "~": r"\textasciitilde{}",
+    "^": r"\textasciicircum{}",
+    "|": r"\textbar{}",
+    "<": r"\textless{}",
+    ">": r"\textgreater{}",
+    '"': r"\texttt{\char34}",
+    "`": r"\`{}",
     # After the line break that ends a row, a bracket or a star would be read as its argument.
-    "[": "{[}", "]": "{]}", "*": "{*}",
-    "±": r"$\pm$", "†": r"$^\dagger$", "–": "--", "×": r"$\times$", "≤": r"$\le$", "≥": r"$\ge$",
+    "[": "{[}",
+    "]": "{]}",
+    "*": "{*}",
+    "±": r"$\pm$",
+    "†": r"$^\dagger$",
+    "–": "--",
+    "×": r"$\times$",
+    "≤": r"$\le$",
+    "≥": r"$\ge$",
 }
 
 

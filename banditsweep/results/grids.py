@@ -107,16 +107,22 @@ def winner_row(search: Search) -> dict[str, Any]:
     study = search.spec
     won = None if study["winner"] is None else study["points"][study["winner"]]
     return {
-        "experiment": search.experiment, "dataset": search.dataset, "problem": search.problem,
-        "algorithm": search.algorithm, "variant": search.label, "study": study["name"],
+        "experiment": search.experiment,
+        "dataset": search.dataset,
+        "problem": search.problem,
+        "algorithm": search.algorithm,
+        "variant": search.label,
+        "study": study["name"],
         "state": "open" if study["open"] else "done" if won else "failed",
         "settings": won["settings"] if won else {},
         "tuning_regret": won["regret"] if won else math.nan,
         "sampler": study["sampler"],
         "points": len({repr(point["settings"]) for point in study["points"]}),
         "skipped": study["skipped"],
-        "seeds": len(study["seeds"]), "rounds": study["rungs"][-1],
-        "on_reported_seeds": study["on_reported_seeds"], "edges": study["edges"],
+        "seeds": len(study["seeds"]),
+        "rounds": study["rungs"][-1],
+        "on_reported_seeds": study["on_reported_seeds"],
+        "edges": study["edges"],
     }
 
 

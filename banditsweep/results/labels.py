@@ -34,10 +34,16 @@ def telling(settings: Sequence[Mapping[str, Any]], names: Iterable[str]) -> list
     return kept
 
 
+def titled(name: str, settings: Mapping[str, Any], *without: str) -> str:
+    """Such as "ead (beta=0.1)"."""
+    shown = {key: value for key, value in settings.items() if key not in without}
+    return f"{name} ({wording.assignments(shown)})" if shown else name
+
+
 def _named(name: str, settings: Sequence[Mapping[str, Any]], names: Iterable[str]) -> list[Named]:
     kept = telling(settings, names) if len(settings) > 1 else []
     shown = [{key: each[key] for key in kept if key in each} for each in settings]
-    return [(f"{name} ({wording.assignments(own)})" if own else name, own) for own in shown]
+    return [(titled(name, own), own) for own in shown]
 
 
 def problem_labels(specs: Sequence[Variant] | Sequence[Study]) -> list[Named]:

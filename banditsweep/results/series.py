@@ -101,33 +101,29 @@ class Series:
         self._curves |= new
         return {entry: self._curves[entry] for entry in entries if entry.done}
 
-    def diagnostics(self, entries: Sequence[Entry]) -> dict[str, dict[Entry, Band]]:
-        """Every recorded number, by name. A seed that lacks a snapshot leaves a gap there."""
-        found: dict[str, dict[Entry, Band]] = defaultdict(dict)
-        for entry, name, recording in self._recorded(entries):
-            if name != PARAMETERS:
-                _add(found[name], entry, recording, recording.values[:, 0])
-        return {name: _in_order(found[name], entries) for name in sorted(found)}
+    def diagnostic(self, entries: Sequence[Entry], name: str) -> dict[Entry, Band]:
+        """One recorded number. A seed that lacks a snapshot leaves a gap there."""
+        bands: dict[Entry, Band] = {}
+        for entry, recording in self._recorded(entries, name):
+            _add(bands, entry, recording, recording.values[:, 0])
+        return _in_order(bands, entries)
 
     def distances(self, entries: Sequence[Entry]) -> tuple[dict[Entry, Band], bool]:
         """How far each seed's parameters are from the mean of the seeds' last ones; and if any is a sketch."""
-        entries = [entry for entry in entries if PARAMETERS in entry.spec["record"]]
         centres: dict[Entry, Moments] = {}
         sketched = False
-        for entry, name, recording in self._recorded(entries):
-            if name == PARAMETERS:
-                centres.setdefault(entry, Moments(recording.values.shape[1])).add(recording.values[-1])
-                sketched |= recording.sketched
+        for entry, recording in self._recorded(entries, PARAMETERS):
+            centres.setdefault(entry, Moments(recording.values.shape[1])).add(recording.values[-1])
+            sketched |= recording.sketched
         bands: dict[Entry, Band] = {}
-        for entry, name, recording in self._recorded(list(centres)):
-            if name == PARAMETERS:
-                _add(bands, entry, recording, np.linalg.norm(recording.values - centres[entry].mean, axis=1))
+        for entry, recording in self._recorded(entries, PARAMETERS):
+            _add(bands, entry, recording, np.linalg.norm(recording.values - centres[entry].mean, axis=1))
         return _in_order(bands, entries), sketched
 
-    def _recorded(self, entries: Sequence[Entry]) -> Iterator[tuple[Entry, str, Recording]]:
-        recording = [entry for entry in entries if entry.spec["record"]]
-        for entry, _, (cell,) in stream(self._snapshot, recording, ["recordings"]):
-            yield from ((entry, name, kept) for name, kept in recordings(cell).items() if len(kept.values))
+    def _recorded(self, entries: Sequence[Entry], name: str) -> Iterator[tuple[Entry, Recording]]:
+        for entry, _, (cell,) in stream(self._snapshot, entries, ["recordings"]):
+            if (kept := recordings(cell).get(name)) and len(kept.values):
+                yield entry, kept
 
 
 def _add(bands: dict[Entry, Band], entry: Entry, recording: Recording, values: np.ndarray) -> None:

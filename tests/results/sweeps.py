@@ -52,10 +52,25 @@ class Sweep:
     def add(self, algorithm, miss=0.3, *, failed=(), missing=(), stack_size=1, hardware="Abacus", **spec):
         """One variant. `hardware` may be a function of the seed."""
         variant = {
-            "experiment": "main", "dataset": "toy", "algorithm": algorithm, "dataset_use": "synthetic",
-            "use": algorithm, "arms": 4, "rounds": 300, "dataset_settings": {}, "settings": {},
-            "dataset_axes": [], "axes": [], "tuned": [], "study": None, "solo": False, "record": {},
-            "seeds": [0, 1, 2, 3, 4], "trial_ids": [], "error": None, **spec,
+            "experiment": "main",
+            "dataset": "toy",
+            "algorithm": algorithm,
+            "dataset_use": "synthetic",
+            "use": algorithm,
+            "arms": 4,
+            "rounds": 300,
+            "dataset_settings": {},
+            "settings": {},
+            "dataset_axes": [],
+            "axes": [],
+            "tuned": [],
+            "study": None,
+            "solo": False,
+            "record": {},
+            "seeds": [0, 1, 2, 3, 4],
+            "trial_ids": [],
+            "error": None,
+            **spec,
         }
         key = [value for name, value in variant.items() if name not in ("experiment", "seeds")]
         for seed in variant["seeds"] if not variant["error"] else ():

@@ -1,0 +1,178 @@
+"""Figures by round: regret, optimal choices, reward, recordings, and regret across one setting."""
+
+from collections.abc import Callable, Mapping, Sequence
+from typing import Any
+
+import numpy as np
+
+from banditsweep.results import wording
+from banditsweep.results.figures.chart import Chart, Panel
+from banditsweep.results.figures.style import DASHES, SYMBOLS, Look, Studio, band_traces, gap_warnings
+from banditsweep.results.labels import grouped, titled
+from banditsweep.results.series import PARAMETERS, WINDOWS, Band
+from banditsweep.results.snapshot import Entry, by_problem
+
+BANDS = "Lines are means over seeds, and bands 95% t-intervals."
+# Viridis, stopping short of its yellow.
+RAMP = np.array([[68, 1, 84], [59, 82, 139], [33, 145, 140], [94, 201, 98], [200, 200, 30]])
+
+
+def _panels(looks: Mapping[Entry, Look], bands: Mapping[Entry, Band]) -> list[tuple[list[Entry], Panel]]:
+    return [
+        (members, Panel(members[0].problem, band_traces([(e, looks[e], bands[e]) for e in members])))
+        for members in by_problem(bands)
+    ]
+
+
+def _curves(studio: Studio, entries: Sequence[Entry], name: str) -> dict[Entry, Band]:
+    return {entry: bands[name] for entry, bands in studio.series.curves(entries).items()}
+
+
+def regret(studio: Studio, entries: Sequence[Entry], clip: bool = True) -> Chart | None:
+    looks, warnings = studio.legible(entries)
+    bands = _curves(studio, list(looks), "regret")
+    panels = _panels(looks, bands)
+    for members, panel in panels:
+        off = studio.dwarfing(members) if clip else set()
+        shown = [bands[entry].moments for entry in members if entry not in off]
+        highest = max(moments.mean[-1] for moments in shown)
+        reach = max(moments.mean[-1] + np.nan_to_num(moments.half[-1]) for moments in shown)
+        # A wide band may leave the panel: it would flatten the lines as surely as `random` does.
+        panel.y = {"range": [0, 1.04 * float(min(reach, 1.25 * highest) if clip else reach) or 1]}
+        panel.x = {"range": [0, members[0].rounds]}
+        if off:
+            ends = [f"{looks[e].name} {wording.number(studio.regret(e))}" for e in members if e in off]
+            panel.note = f"Off the scale: {wording.listing(ends, 3)}"
+    if not panels:
+        return None
+    title = "Cumulative regret"
+    return Chart(
+        "regret",
+        title,
+        f"{BANDS} Lower is better.",
+        "round",
+        "cumulative regret",
+        [p for _, p in panels],
+        warnings,
+    )
+
+
+def _rate(
+    name: str, title: str, y_title: str, meaning: str
+) -> Callable[[Studio, Sequence[Entry]], Chart | None]:
+    def draw(studio: Studio, entries: Sequence[Entry]) -> Chart | None:
+        looks, warnings = studio.legible(entries)
+        bands = _curves(studio, list(looks), name)
+        panels = _panels(looks, bands)
+        for members, panel in panels:
+            panel.x = {"range": [0, members[0].rounds]}
+            if name == "optimal":
+                highest = max(bands[entry].moments.mean.max() for entry in members)
+                panel.y = {"tickformat": "~%", "range": [0, float(min(1.15 * highest, 1.02)) or 1]}
+        caption = f"{meaning}, in up to {WINDOWS} windows, each drawn at its last round. {BANDS}"
+        return (
+            Chart(name, title, caption, "round", y_title, [p for _, p in panels], warnings)
+            if panels
+            else None
+        )
+
+    return draw
+
+
+optimal = _rate(
+    "optimal", "Share of optimal choices", "optimal choices", "The share of rounds with no regret"
+)
+reward = _rate("reward", "Mean reward", "reward per round", "The reward received")
+
+
+def distance(studio: Studio, entries: Sequence[Entry]) -> Chart | None:
+    looks, warnings = studio.legible([entry for entry in entries if PARAMETERS in entry.spec["record"]])
+    bands, sketched = studio.series.distances(list(looks))
+    if not bands:
+        return None
+    apart = list(dict.fromkeys(e.label for e in bands if e.spec["settings"].get("init_seed") is None))
+    if not apart:
+        start = "The seeds shared one start (init_seed)."
+    else:
+        who = (
+            "The seeds"
+            if len(apart) == len({e.label for e in bands})
+            else f"The seeds of {wording.listing(apart)}"
+        )
+        start = f"{who} did not share a start (no init_seed), so a network's distance mostly reflects where it began."
+    caption = (
+        f"The Euclidean distance from each seed's parameters to the mean of the seeds' last ones. {BANDS}"
+    )
+    caption += " Long vectors were sketched, which keeps distances to about 1%." * sketched
+    if any(len(entry.done) == 1 for entry in bands):
+        warnings.append("With one seed, the distance is to that seed's own last parameters.")
+    panels = [panel for _, panel in _panels(looks, bands)]
+    for panel in panels:
+        panel.y = {"rangemode": "tozero"}
+    title = "Distance of the parameters from their final mean"
+    return Chart("distance", title, caption, "round", "distance", panels, [start, *warnings])
+
+
+def diagnostic_names(entries: Sequence[Entry]) -> list[str]:
+    return [*dict.fromkeys(name for entry in entries for name in entry.spec["record"] if name != PARAMETERS)]
+
+
+def diagnostic(studio: Studio, entries: Sequence[Entry], name: str | None = None) -> Chart | None:
+    names = diagnostic_names(entries)
+    if not names or (name := name or names[0]) not in names:
+        return None
+    looks, warnings = studio.legible([entry for entry in entries if name in entry.spec["record"]])
+    panels = [panel for _, panel in _panels(looks, studio.series.diagnostic(list(looks), name))]
+    return (
+        Chart(f"recorded-{name}", f"Recorded: {name}", BANDS, "round", name, panels, warnings)
+        if panels
+        else None
+    )
+
+
+def setting_names(entries: Sequence[Entry]) -> list[str]:
+    """The axes of the algorithms, then of the data sets."""
+    names = [name for entry in entries for name in entry.axes]
+    return list(dict.fromkeys(names + [name for entry in entries for name in entry.problem_axes]))
+
+
+def ordered(values: Sequence[Any]) -> list[Any]:
+    """The distinct values of a setting: numbers rising, then the rest as they came."""
+    distinct = list({wording.value(value): value for value in values}.values())
+    return sorted(distinct, key=lambda v: (0, v) if type(v) in (int, float) else (1, 0))
+
+
+def setting(studio: Studio, entries: Sequence[Entry], name: str | None = None) -> Chart | None:
+    """A panel holds all else fixed. Colour stands for the value here, since a panel has one algorithm."""
+    name = name or next(iter(setting_names(entries)), "")
+    swept = [entry for entry in entries if name in entry.axes]
+    own = bool(swept)
+    swept = swept or [entry for entry in entries if name in entry.problem_axes]
+    bands = _curves(studio, swept, "regret")
+    if not bands:
+        return None
+
+    def value(entry: Entry) -> Any:
+        return (entry.axes if own else entry.problem_axes)[name]
+
+    def panel_title(entry: Entry) -> str:
+        if own:
+            return f"{titled(entry.algorithm, entry.axes, name)} on {entry.problem}"
+        return f"{entry.label} on {titled(entry.dataset, entry.problem_axes, name)}"
+
+    values = ordered([value(entry) for entry in swept])
+    looks = {}
+    for i, each in enumerate(map(wording.value, values)):
+        place = i / max(len(values) - 1, 1) * (len(RAMP) - 1) * (0.7 if len(values) < 4 else 1)
+        colour = bytes(round(np.interp(place, range(len(RAMP)), channel)) for channel in RAMP.T).hex()
+        looks[each] = Look(f"{name}={each}", f"#{colour}", DASHES[i % len(DASHES)], SYMBOLS[0], i + 1)
+    panels = [
+        Panel(
+            title,
+            band_traces([(entry, looks[wording.value(value(entry))], bands[entry]) for entry in members]),
+            y={"rangemode": "nonnegative"},
+        )
+        for title, members in grouped(bands, panel_title).items()
+    ]
+    title = f"Cumulative regret across {name}"
+    return Chart(f"setting-{name}", title, BANDS, "round", "cumulative regret", panels, gap_warnings(swept))

@@ -1,0 +1,254 @@
+"""Figures of settings: heat maps from axes or from a search, a search's history, and what mattered in it."""
+
+import math
+from collections.abc import Sequence
+from dataclasses import replace
+from typing import Any
+
+import numpy as np
+
+from banditsweep.manifest import Point
+from banditsweep.results import statistics, wording
+from banditsweep.results.figures.chart import INK, Chart, Panel, Trace, axis_title, escaped
+from banditsweep.results.figures.rounds import ordered
+from banditsweep.results.figures.style import SYMBOLS, Studio, gap_warnings
+from banditsweep.results.labels import grouped, titled
+from banditsweep.results.snapshot import Entry, Search
+
+Result = tuple[dict[str, Any], float]  # settings, and their mean regret: NaN if there is none
+HEAT = {"colorscale": "Viridis", "reversescale": True}
+
+
+def _first_rung(search: Search) -> list[Point]:
+    """Every point ran for this many rounds, so these regrets can be compared."""
+    return [point for point in search.spec["points"] if point["rounds"] == search.spec["rungs"][0]]
+
+
+def _results(search: Search) -> list[Result]:
+    distinct = {repr(point["settings"]): point for point in _first_rung(search)}.values()
+    return [(p["settings"], math.nan if p["regret"] is None else p["regret"]) for p in distinct]
+
+
+def _searched(search: Search) -> list[str]:
+    """The searched settings that took more than one value."""
+    points = _first_rung(search)
+    return [name for name in search.spec["space"] if len({repr(p["settings"].get(name)) for p in points}) > 1]
+
+
+def _pair(names: Sequence[str], x: str | None, y: str | None) -> tuple[str, str] | None:
+    rest = iter(name for name in names if name not in (x, y))
+    x, y = x or next(rest, ""), y or next(rest, "")
+    return (x, y) if x != y and {x, y} <= set(names) else None
+
+
+def _unfinished(searches: Sequence[Search]) -> list[str]:
+    names = [f"{search.label} on {search.problem}" for search in searches if search.spec["open"]]
+    return [f"Still searching: {wording.listing(names)}."] if names else []
+
+
+def heatmap(
+    studio: Studio, entries: Sequence[Entry], x: str | None = None, y: str | None = None
+) -> Chart | None:
+    panels, drawn = [], []
+    for members in grouped(entries, lambda entry: (entry.problem, entry.algorithm)).values():
+        if pair := _pair(list(members[0].axes), x, y):
+            slices = grouped(members, lambda e: titled(e.algorithm, e.axes, *pair))
+            for label, own in slices.items():
+                results = [(e.axes, studio.regret(e) if e.complete else math.nan) for e in own]
+                if panel := _heat_panel(
+                    f"{label} on {own[0].problem}", f"after {own[0].rounds:,} rounds", results, *pair
+                ):
+                    panels.append(panel)
+                    drawn += own
+    searches = []
+    for search in studio.snapshot.searches_of(entries):
+        if pair := _pair(names := _searched(search), x, y):
+            rest = [name for name in names if name not in pair]
+            note = f"search of {search.spec['rungs'][0]:,} rounds" + f", best over {', '.join(rest)}" * bool(
+                rest
+            )
+            if panel := _heat_panel(f"{search.label} on {search.problem}", note, _results(search), *pair):
+                panels.append(panel)
+                searches.append(search)
+    if not panels:
+        return None
+    caption = (
+        "Mean cumulative regret: lighter is better, and the lowest is outlined. Each panel has its own scale. "
+        "A blank failed, broke a rule, or has not finished."
+    )
+    warnings = gap_warnings(drawn) + _unfinished(searches)
+    return Chart(
+        "heatmap", "Regret over two settings", caption, "", "", panels, warnings, columns=2, colour_bars=True
+    )
+
+
+def _heat_panel(title: str, note: str, results: Sequence[Result], x: str, y: str) -> Panel | None:
+    """Cells where the values form a grid, and coloured points where a sampler scattered them."""
+    finished = [(settings, regret) for settings, regret in results if math.isfinite(regret)]
+    if not finished:
+        return None
+    levels = [ordered([settings.get(name) for settings, _ in results]) for name in (x, y)]
+    places = [{wording.value(value): i for i, value in enumerate(values)} for values in levels]
+    cells = np.array(
+        [[p[wording.value(s.get(n))] for p, n in zip(places, (x, y), strict=True)] for s, _ in finished]
+    )
+    regrets = np.array([regret for _, regret in finished])
+    axes = [
+        {"title": axis_title(name), "showgrid": False} | _ticks(values)
+        for name, values in zip((x, y), levels, strict=True)
+    ]
+    meta = {"problem": title, "x": levels[0], "y": levels[1], "role": "regret"}
+    if len(levels[0]) * len(levels[1]) <= 3 * len(results):
+        z = np.full((len(levels[1]), len(levels[0])), np.nan)
+        np.fmin.at(z, (cells[:, 1], cells[:, 0]), regrets)
+        places_shown = wording.decimals(regrets)
+        cell: Trace = {
+            "type": "heatmap",
+            "z": np.where(np.isnan(z), None, z).tolist(),
+            "xgap": 1,
+            "ygap": 1,
+            **HEAT,
+        }
+        cell |= {"meta": meta, "hoverongaps": False, "hovertemplate": "%{z:,.4~r}<extra></extra>"}
+        if max(z.shape) <= 9:
+            cell["text"] = [
+                ["" if np.isnan(v) else wording.number(v, places_shown) for v in row] for row in z
+            ]
+            cell["texttemplate"] = "%{text}"
+        column, row = cells[regrets.argmin()]
+        box = {
+            "x": column + np.array([-1, 1, 1, -1, -1]) * 0.47,
+            "y": row + np.array([-1, -1, 1, 1, -1]) * 0.47,
+        }
+        lowest = {"type": "scatter", "mode": "lines", "line": {"color": INK, "width": 1.5}, **box}
+        for axis, values in zip(axes, levels, strict=True):
+            axis["range"] = [-0.5, len(values) - 0.5]
+    else:
+        at = {}
+        for i, (key, values) in enumerate(zip("xy", levels, strict=True)):
+            at[key] = cells[:, i]
+            if all(type(value) in (int, float) for value in values):
+                at[key] = np.array(values)[cells[:, i]]
+                spread = {"type": "log", "dtick": 1} if values[0] > 0 and values[-1] > 30 * values[0] else {}
+                axes[i] = {"title": axes[i]["title"], "exponentformat": "power", **spread}
+        marker = {"color": regrets, "size": 9, "line": {"color": INK, "width": 0.4}, **HEAT}
+        cell = {"type": "scatter", "mode": "markers", "marker": marker, "meta": meta, **at}
+        cell["hovertemplate"] = "%{x:.3~g}, %{y:.3~g}: %{marker.color:,.4~r}<extra></extra>"
+        lowest = {
+            "type": "scatter",
+            "mode": "markers",
+            **{key: [v[regrets.argmin()]] for key, v in at.items()},
+        }
+        lowest["marker"] = {"symbol": "square-open", "size": 17, "color": INK}
+    return Panel(title, [cell, lowest | {"hoverinfo": "skip"}], note, *axes)
+
+
+def _ticks(values: Sequence[Any]) -> dict[str, Any]:
+    words = [wording.brief(value) for value in values]
+    step = math.ceil(len(words) * (max(map(len, words)) + 1) / 50) if len(words) > 4 else 1
+    return {
+        "tickvals": list(range(len(words)))[::step],
+        "ticktext": [escaped(word) for word in words[::step]],
+    }
+
+
+def history(studio: Studio, entries: Sequence[Entry]) -> Chart | None:
+    searches = studio.snapshot.searches_of(entries)
+    labels = list(dict.fromkeys(search.label for search in searches))
+    panels = []
+    for (problem, rounds), members in grouped(searches, lambda s: (s.problem, s.spec["rungs"][0])).items():
+        traces, lows = [], []
+        for search in members:
+            regrets = np.array([np.nan if p["regret"] is None else p["regret"] for p in _first_rung(search)])
+            if not np.isfinite(regrets).any():
+                continue
+            look = studio.algorithm(search.algorithm)
+            if search.label != search.algorithm:
+                look = replace(
+                    look, name=search.label, symbol=SYMBOLS[labels.index(search.label) % len(SYMBOLS)]
+                )
+            x = np.arange(1, len(regrets) + 1, dtype=np.int32)
+            dots = look.trace(problem, search.label, "points", x=x, y=np.float32(regrets), mode="markers")
+            dots["marker"] |= {"size": 4, "opacity": 0.4}
+            best = look.trace(
+                problem, search.label, x=x, y=np.float32(np.fmin.accumulate(regrets)), mode="lines"
+            )
+            best["line"]["shape"] = "hv"
+            traces += [dots, best]
+            lows.append(float(np.nanmin(regrets)))
+        if traces:
+            points = np.concatenate([trace["y"] for trace in traces])
+            y = (
+                {"type": "log", "minorloglabels": "complete"}
+                if min(lows) > 0 and np.nanmax(points) > 5 * min(lows)
+                else {}
+            )
+            panels.append(Panel(problem, traces, f"search of {rounds:,} rounds", y=y))
+    if not panels:
+        return None
+    caption = "Dots are the points of each search, in the order asked; lines are the lowest regret so far."
+    return Chart(
+        "history", "Search history", caption, "point", "cumulative regret", panels, _unfinished(searches)
+    )
+
+
+def importance(search: Search) -> dict[str, float]:
+    """The share of the variance of regret, over the search's points, that each setting explains alone.
+
+    On a full grid these are the main effects of an analysis of variance. Where most values occur only once,
+    neighbours are put in about √n bins, or each would explain its own point.
+    """
+    results = [(settings, regret) for settings, regret in _results(search) if math.isfinite(regret)]
+    if len(results) < 3:
+        return {}
+    regrets = np.array([regret for _, regret in results])
+    shares = {}
+    for name in (names := _searched(search)):
+        values = [settings.get(name) for settings, _ in results]
+        levels = {wording.value(value): i for i, value in enumerate(ordered(values))}
+        groups = [levels[wording.value(value)] for value in values]
+        if len(names) > 1 and 2 * len(levels) > len(values) and all(type(v) in (int, float) for v in values):
+            groups = [group * max(math.isqrt(len(values)), 2) // len(levels) for group in groups]
+        shares[name] = statistics.variance_share(groups, regrets)
+    return shares
+
+
+def importances(studio: Studio, entries: Sequence[Entry]) -> Chart | None:
+    """With one searched setting there is nothing to compare."""
+    searches = [search for search in studio.snapshot.searches_of(entries) if len(_searched(search)) > 1]
+    bars = [
+        (search, f"{search.label}: {name}", share)
+        for search in searches
+        for name, share in importance(search).items()
+    ]
+    rows = list(dict.fromkeys(row for _, row, _ in bars))
+    panels = [
+        Panel(
+            problem,
+            [
+                {"type": "bar", "orientation": "h", "width": 0.66, "hovertemplate": "%{x:.0%}<extra></extra>"}
+                | {"x": [share for *_, share in own], "y": [rows.index(row) for _, row, _ in own]}
+                | {"marker": {"color": [studio.algorithm(search.algorithm).colour for search, *_ in own]}}
+                | {"meta": {"problem": problem, "role": "importance"}}
+            ],
+            x={"range": [0, 1], "tickformat": ".0%", "tickvals": [0, 0.5, 1]},
+        )
+        for problem, own in grouped(bars, lambda bar: bar[0].problem).items()
+    ]
+    if not panels:
+        return None
+    caption = (
+        "The share of the variance of regret, over a search's points, that each setting explains alone. The rest "
+        "is interaction and noise, and in a small search noise alone gives every setting some share."
+    )
+    return Chart(
+        "importances",
+        "Which settings mattered",
+        caption,
+        "share of variance",
+        "",
+        panels,
+        _unfinished(searches),
+        rows,
+        4,
+    )

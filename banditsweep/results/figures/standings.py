@@ -1,0 +1,102 @@
+"""Figures of final regret: paired differences, and regret across arm counts."""
+
+from collections.abc import Mapping, Sequence
+
+import numpy as np
+
+from banditsweep.results import statistics, wording
+from banditsweep.results.comparison import compare
+from banditsweep.results.figures.chart import MUTED, Chart, Panel, Trace
+from banditsweep.results.figures.style import Look, Studio, error_bars, scale
+from banditsweep.results.labels import grouped, titled
+from banditsweep.results.snapshot import Entry
+from banditsweep.results.statistics import Estimate
+
+BARS = "Points are means over seeds, and bars 95% t-intervals."
+
+
+def differences(
+    studio: Studio, entries: Sequence[Entry], baseline: str | None = None, at: int | None = None
+) -> Chart | None:
+    """Without a baseline, each problem's best variant is the baseline."""
+    looks, warnings = studio.legible(entries)
+    rows = list(dict.fromkeys(look.name for entry, look in looks.items() if entry.label != baseline))
+    panels = []
+    for rivals in compare(studio.snapshot, entries, at, baseline):
+        found = {score.entry: score.behind if baseline is None else score.versus for score in rivals}
+        gaps = {entry: gap for entry, gap in found.items() if gap and gap.estimate.n and entry in looks}
+        if not gaps:
+            continue
+        off = studio.dwarfing([score.entry for score in rivals if score.entry in looks])
+        near = [gap.estimate for entry, gap in gaps.items() if entry not in off or gaps.keys() <= off]
+        ends = [0.0, *(each.mean + side * np.nan_to_num(each.half) for each in near for side in (-1, 1))]
+        margin = 0.06 * (max(ends) - min(ends)) or 1
+        low, high = float(min(ends) - margin), float(max(ends) + margin)
+        traces = []
+        for entry, gap in gaps.items():
+            look, mean, y = looks[entry], gap.estimate.mean, [rows.index(looks[entry].name)]
+            words = f"{wording.interval(mean, gap.estimate.half, signed=True)}, {wording.count(gap.estimate.n, 'pair')}"
+            point = look.trace(entry.problem, entry.label, x=[mean], y=y, mode="markers", showlegend=False)
+            point["error_x"] = error_bars([gap.estimate], look.colour)
+            point["hovertemplate"] = f"%{{meta.shown}}<br>{words}: {gap.verdict}<extra></extra>"
+            filled = "white" if gap.verdict == "unclear" else look.colour
+            point["marker"] = {"size": 8, "color": filled, "line": {"color": look.colour, "width": 1.6}}
+            traces.append(point)
+            if mean > high:
+                text = f"{wording.number(mean, signed=True)} →"
+                traces.append(_remark(look, entry, text, high, y, "middle left"))
+        base = next(iter(gaps.values())).other
+        if baseline is None and base in looks:
+            traces.append(
+                _remark(looks[base], base, " best", 0, [rows.index(looks[base].name)], "middle right")
+            )
+        x = {"range": [low, high], "zeroline": True, "zerolinecolor": MUTED, "zerolinewidth": 1}
+        panels.append(Panel(rivals[0].entry.problem, traces, x=x))
+    if not panels:
+        return None
+    against = "the best on each problem" if baseline is None else baseline
+    caption = (
+        f"Regret less that of {against}{f', after {at:,} rounds' if at else ''}, paired by seed, with 95% "
+        "t-intervals. A filled point differs at the 5% level after Holm's correction; a hollow one is not shown to."
+    )
+    x_title = f"regret less {'the best' if baseline is None else baseline}"
+    return Chart("differences", "Paired differences", caption, x_title, "", panels, warnings, rows)
+
+
+def _remark(look: Look, entry: Entry, text: str, x: float, y: list[int], position: str) -> Trace:
+    options = {"mode": "text", "text": [text], "textposition": position, "textfont": {"color": MUTED}}
+    return look.trace(
+        entry.problem, entry.label, "remark", x=[x], y=y, hovertemplate=None, hoverinfo="skip", **options
+    )
+
+
+def arm_families(entries: Sequence[Entry]) -> dict[str, list[Entry]]:
+    """The entries on problems that differ only in their number of arms."""
+    swept = (entry for entry in entries if "arms" in entry.problem_axes)
+    families = grouped(swept, lambda entry: titled(entry.dataset, entry.problem_axes, "arms"))
+    return {title: own for title, own in families.items() if len({e.spec["arms"] for e in own}) > 1}
+
+
+def arms_panel(title: str, estimates: Mapping[Entry, Estimate], looks: Mapping[Entry, Look]) -> Panel:
+    traces = []
+    for name, members in grouped(estimates, lambda entry: looks[entry].name).items():
+        members.sort(key=lambda entry: entry.spec["arms"])
+        look, own = looks[members[0]], [estimates[entry] for entry in members]
+        x, y = [entry.spec["arms"] for entry in members], [each.mean for each in own]
+        traces.append(
+            look.trace(title, name, x=x, y=y, mode="lines+markers", error_y=error_bars(own, look.colour))
+        )
+    counts = sorted({entry.spec["arms"] for entry in estimates})
+    ticks = {"tickvals": counts} if min(np.diff(counts), default=1) * 7 >= counts[-1] - counts[0] else {}
+    return Panel(title, traces, x=ticks, y=dict(scale([each.mean for each in estimates.values()])))
+
+
+def arms(studio: Studio, entries: Sequence[Entry]) -> Chart | None:
+    looks, warnings = studio.legible([entry for own in arm_families(entries).values() for entry in own])
+    panels = []
+    for title, members in arm_families(list(looks)).items():
+        regrets = {entry: np.array([*studio.snapshot.by_seed(entry, "regret").values()]) for entry in members}
+        panels.append(arms_panel(title, {e: statistics.estimate(own) for e, own in regrets.items()}, looks))
+    if not panels:
+        return None
+    return Chart("arms", "Regret across arm counts", BARS, "arms", "cumulative regret", panels, warnings)

@@ -1,0 +1,155 @@
+"""How each algorithm looks, the same in every figure, and the traces that are drawn in that look."""
+
+import statistics
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, replace
+from typing import Any
+
+import numpy as np
+
+from banditsweep.results import wording
+from banditsweep.results.figures.chart import Trace, escaped
+from banditsweep.results.labels import grouped
+from banditsweep.results.series import Band, Series
+from banditsweep.results.snapshot import Entry, Snapshot, gap_notes
+from banditsweep.results.statistics import Estimate
+
+# Okabe and Ito's palette for colour-blind readers, less the yellow that vanishes on white.
+COLOURS = ("#0072B2", "#D55E00", "#009E73", "#CC79A7", "#E69F00", "#56B4E9", "#222222")
+GREY = "#8A8A8A"
+DASHES = ("solid", "6px,3px", "8px,3px,2px,3px", "2px,2px", "14px,4px")
+SYMBOLS = (
+    *("circle", "square", "diamond", "triangle-up", "triangle-down", "cross", "x", "star", "pentagon"),
+    *("hourglass", "bowtie", "triangle-left", "triangle-right", "hexagram", "star-square", "diamond-tall"),
+)
+MOST_LINES = len(SYMBOLS)  # variants in a panel; past that, each algorithm's best stands for it
+
+
+@dataclass(frozen=True, slots=True)
+class Look:
+    name: str  # in the legend
+    colour: str
+    dash: str
+    symbol: str
+    rank: int
+    marked: bool = False  # its line needs markers, as other variants share its colour and dash
+
+    def trace(self, problem: str, label: str, role: str = "mean", **options: Any) -> Trace:
+        """`meta` says what a trace shows, for those who edit or check a figure."""
+        return {
+
+                "type": "scatter",
+                "name": escaped(self.name),
+                "legendgroup": self.name,
+                "legendrank": self.rank
+            ,
+            "showlegend": role == "mean",
+            "meta": {"problem": problem, "variant": label, "role": role, "shown": escaped(label)},
+            "line": {"color": self.colour, "dash": self.dash, "width": 1.8},
+            "marker": {"color": self.colour, "symbol": self.symbol, "size": 7},
+            "hovertemplate": "%{meta.shown}<br>%{x:,.6~r}: %{y:,.4~r}<extra></extra>",
+            **options,
+        }
+
+    def tint(self, opacity: float) -> str:
+        red, green, blue = bytes.fromhex(self.colour[1:])
+        return f"rgba({red},{green},{blue},{opacity})"
+
+
+class Studio:
+    """What the figures of one snapshot share: its data, the curves read so far, and each algorithm's look."""
+
+    def __init__(self, snapshot: Snapshot) -> None:
+        self.snapshot = snapshot
+        self.series = Series(snapshot)
+        self._algorithms: dict[str, Look] = {}
+        uses = {entry.algorithm: entry.spec["use"] for entry in snapshot.entries}
+        grey = next((name for name, use in uses.items() if use == "random"), None)
+        for i, name in enumerate(name for name in uses if name != grey):
+            colour, dash = COLOURS[i % len(COLOURS)], DASHES[i // len(COLOURS) % len(DASHES)]
+            self._algorithms[name] = Look(name, colour, dash, SYMBOLS[i % len(SYMBOLS)], i + 1)
+        if grey is not None:
+            self._algorithms[grey] = Look(grey, GREY, "2px,3px", "circle-open", len(uses) + 1)
+        self._variants = {
+            (*key, label): number
+            for key, members in grouped(snapshot.entries, lambda e: (e.experiment, e.algorithm)).items()
+            for number, label in enumerate(dict.fromkeys(entry.label for entry in members))
+        }
+
+    def algorithm(self, name: str) -> Look:
+        return self._algorithms.get(name) or Look(name, GREY, "solid", "circle", 0)
+
+    def look(self, entry: Entry) -> Look:
+        look = self._algorithms[entry.algorithm]
+        if entry.label == entry.algorithm:
+            return look
+        symbol = SYMBOLS[self._variants[entry.experiment, entry.algorithm, entry.label] % len(SYMBOLS)]
+        return replace(look, name=entry.label, symbol=symbol, marked=True)
+
+    def regret(self, entry: Entry) -> float:
+        return statistics.fmean(self.snapshot.by_seed(entry, "regret").values())
+
+    def legible(self, entries: Sequence[Entry]) -> tuple[dict[Entry, Look], list[str]]:
+        """The entries to draw, and what the reader must be told about those that are not whole or not there."""
+        finished = [entry for entry in entries if entry.done]
+        problems = grouped(finished, lambda entry: entry.problem).values()
+        if len({entry.label for entry in finished}) <= max(MOST_LINES, len({e.algorithm for e in finished})):
+            return {entry: self.look(entry) for entry in finished}, gap_warnings(entries)
+        best = [
+            min(variants, key=lambda entry: (not entry.complete, self.regret(entry)))
+            for members in problems
+            for variants in grouped(members, lambda entry: entry.algorithm).values()
+        ]
+        warning = "Only each algorithm's best variant on each problem is drawn, which flatters it."
+        return {entry: self.algorithm(entry.algorithm) for entry in best}, [warning, *gap_warnings(entries)]
+
+    def dwarfing(self, entries: Sequence[Entry]) -> set[Entry]:
+        """Those of one problem whose regret would flatten the rest: `random`, and any far above the median."""
+        regrets = {entry: self.regret(entry) for entry in entries}
+        learners = {entry: regret for entry, regret in regrets.items() if entry.spec["use"] != "random"}
+        if not learners or not max(learners.values()):
+            return set()
+        limit = 4 * statistics.median(learners.values()) or np.inf
+        top = max(regret for regret in learners.values() if regret <= limit)
+        return {entry for entry, regret in regrets.items() if regret > 1.5 * top}
+
+
+def gap_warnings(entries: Sequence[Entry]) -> list[str]:
+    notes = gap_notes(entries)
+    more = f"{wording.count(len(notes) - 8, 'more gap')}: see `banditsweep status`."
+    return [" ".join(notes[:8] + [more] * (len(notes) > 8))] if notes else []
+
+
+def band_traces(lines: Sequence[tuple[Entry, Look, Band]]) -> list[Trace]:
+    """Means over their intervals. All the bands go first, so that none veils a line."""
+    bands, means = [], []
+    for entry, look, band in lines:
+        mean, half = band.moments.mean, band.moments.half
+        names = entry.problem, entry.label
+        if (known := np.isfinite(half)).any():
+            edge = {"x": band.rounds[known], "mode": "lines", "line": {"width": 0}}
+            edge |= {"hoverinfo": "skip", "hovertemplate": None}
+            fill = {"fill": "tonexty", "fillcolor": look.tint(0.13)}
+            bands.append(look.trace(*names, "low", y=np.float32(mean - half)[known], **edge))
+            bands.append(look.trace(*names, "high", y=np.float32(mean + half)[known], **edge, **fill))
+        mode = "lines+markers" if look.marked or len(mean) == 1 else "lines"
+        trace = look.trace(*names, x=band.rounds, y=np.float32(mean), mode=mode)
+        trace["marker"]["maxdisplayed"] = 7
+        means.append(trace)
+    return bands + means
+
+
+def error_bars(estimates: Sequence[Estimate], colour: str) -> dict[str, Any]:
+    halves = np.array([estimate.half for estimate in estimates])
+    return {"array": halves, "color": colour, "thickness": 1.2, "width": 2}
+
+
+def scale(values: Sequence[float]) -> Mapping[str, Any]:
+    """Axis options: logarithmic where one value would otherwise flatten the others."""
+    if min(values) > 0 and max(values) > 12 * min(values):
+        return {
+            "type": "log",
+            "dtick": "D2" if max(values) < 150 * min(values) else 1,
+            "minorloglabels": "complete",
+        }
+    return {}

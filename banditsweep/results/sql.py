@@ -1,0 +1,161 @@
+"""SQL over the views `trials`, `tuning` and `curves`, and its answers as text, CSV or JSON."""
+
+import json
+import math
+import tempfile
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import contextmanager
+from decimal import Decimal
+from itertools import chain
+from typing import Any
+
+import duckdb
+import numpy as np
+import pyarrow as pa
+from rich.cells import cell_len
+
+from banditsweep.errors import InputError, suggest
+from banditsweep.results import formats
+from banditsweep.results.columns import free_name
+from banditsweep.results.snapshot import Snapshot
+from banditsweep.results.tables import Tables
+
+_BATCH = 16_384  # rows held at once while printing
+_TYPES = {
+    pa.int32(): "INTEGER",
+    pa.float32(): "FLOAT",
+    pa.float64(): "DOUBLE",
+    pa.list_(pa.float32()): "FLOAT[]",
+}
+Batches = Iterator[list[tuple[Any, ...]]]
+
+
+@contextmanager
+def executed(
+    snapshot: Snapshot, query: str, parameters: Sequence[object] = ()
+) -> Iterator[duckdb.DuckDBPyRelation]:
+    """The answer, not yet fetched. DuckDB installs no extension, so it stays off the network."""
+    options: dict[str, Any] = dict.fromkeys(
+        ["autoinstall_known_extensions", "autoload_known_extensions", "python_enable_replacements"], False
+    )
+    with (
+        tempfile.TemporaryDirectory() as spill,
+        duckdb.connect(config=options | {"temp_directory": spill}) as database,
+    ):
+        tables = Tables(snapshot)
+        views: dict[str, Callable[[], object]] = {
+            "trials": lambda: database.register("trials", tables.trials),
+            "tuning": lambda: database.register("tuning", tables.tuning),
+            "curves": lambda: _define_curves(database, snapshot),
+        }
+        for name in [name for name in views if name in query.lower()] or views:
+            views[name]()
+        try:
+            if not database.extract_statements(query):
+                raise InputError("The query is empty. Try: SELECT * FROM trials")
+            answer = database.sql(query, params=list(parameters) or None)
+            yield database.sql("SELECT true AS done") if answer is None else answer
+        except duckdb.InterruptException:
+            raise KeyboardInterrupt from None
+        # An error met while the answer streams comes through Arrow, as an OSError.
+        except (duckdb.Error, OSError, pa.ArrowException) as error:
+            way_out = "The views are trials, tuning and curves; `DESCRIBE trials` lists the columns of one."
+            raise InputError(f"The query failed. {str(error).strip()}\n{way_out}") from None
+
+
+def _define_curves(database: duckdb.DuckDBPyConnection, snapshot: Snapshot) -> None:
+    """The view counts out each trial's rounds, and each column is a function of the trial and the round.
+
+    DuckDB moves filters and joins on `trial_id` below the counting, and drops the functions that a query does
+    not use, so nothing else is read. Scanning the Parquet files instead reads every column, and a join to
+    drop stale and repeated trials makes DuckDB hold all the curves in memory.
+    """
+    from banditsweep.results.curves import Curves, arrow_array, current_trials
+    from banditsweep.results.series import numbers
+
+    curves = Curves(snapshot)
+    rows = arrow_array(np.array(current_trials(snapshot), np.int64))
+    stored = snapshot.index.select(["trial_id", "rounds"]).take(rows).append_column("place", rows)
+    database.execute("ATTACH ':memory:' AS store")
+    database.from_arrow(stored).create("store.finished")
+
+    def reader(column: str) -> Callable[[pa.ChunkedArray, pa.ChunkedArray], pa.Array]:
+        return lambda rows, rounds: curves.values(
+            column, *(numbers(a.combine_chunks()) for a in (rows, rounds))
+        )
+
+    columns = []
+    for i, (column, kind) in enumerate(curves.types.items()):
+        function: Any = database.create_function  # its stubs want enums where strings do
+        function(
+            f"curve_{i}", reader(column), ["BIGINT"] * 2, _TYPES[kind], type="arrow", null_handling="special"
+        )
+        quoted = column.replace('"', '""')
+        columns.append(f'curve_{i}(place, round) AS "{quoted}"')
+    database.execute(
+        f"CREATE VIEW curves AS SELECT trial_id, round, {', '.join(columns)} "
+        "FROM (SELECT trial_id, place, unnest(range(1, rounds + 1)) AS round FROM store.finished)"
+    )
+
+
+def _plain(value: Any) -> Any:
+    """As JSON can hold it. DuckDB gives a sum of integers as a decimal."""
+    if isinstance(value, Decimal):
+        return int(value) if value == value.to_integral_value() else float(value)
+    if isinstance(value, float):
+        return value if math.isfinite(value) else None
+    if isinstance(value, list):
+        return [_plain(item) for item in value]
+    if isinstance(value, dict):
+        return {key: _plain(item) for key, item in value.items()}
+    return value
+
+
+def _text(schema: pa.Schema, batches: Batches) -> Iterator[str]:
+    def shown(value: Any) -> str:
+        if isinstance(value, float):
+            return f"{value:.7g}" if abs(value) < 1e7 else f"{value:.15g}"
+        return "" if value is None else formats.one_line(str(value))
+
+    names = [formats.one_line(name) for name in schema.names]
+    numeric = [
+        pa.types.is_integer(t) or pa.types.is_floating(t) or pa.types.is_decimal(t) for t in schema.types
+    ]
+    widths = [0] * len(names)
+    for number, batch in enumerate(batches):
+        rows = [names] * (number == 0) + [[shown(value) for value in row] for row in batch]
+        widths = [max(width, *map(cell_len, cells)) for width, *cells in zip(widths, *rows, strict=True)]
+        if number == 0:
+            rows.insert(1, ["-" * width for width in widths])
+        yield "".join("  ".join(map(formats.padded, row, widths, numeric)).rstrip() + "\n" for row in rows)
+
+
+def _csv(schema: pa.Schema, batches: Batches) -> Iterator[str]:
+    yield formats.csv_lines([schema.names])
+    yield from map(formats.csv_lines, batches)
+
+
+def _json(schema: pa.Schema, batches: Batches) -> Iterator[str]:
+    taken: set[str] = set()
+    names = [free_name(name, "_", taken) for name in schema.names]  # a join can repeat a name
+    separator = "\n"
+    yield "["
+    for batch in batches:
+        for row in batch:
+            record = dict(zip(names, map(_plain, row), strict=True))
+            yield separator + json.dumps(record, default=str, ensure_ascii=False)
+            separator = ",\n"
+    yield "\n]\n"
+
+
+def formatted(snapshot: Snapshot, query: str, format: str) -> Iterator[str]:
+    """The answer, a piece at a time, so that it may be longer than memory."""
+    writers = {"text": _text, "csv": _csv, "json": _json}
+    if format not in writers:
+        raise InputError(f"format: there is no format {format!r}. {suggest(format, writers)}")
+    with executed(snapshot, query) as answer:
+        reader = answer.to_arrow_reader(_BATCH)
+        batches = (
+            list(zip(*(column.to_pylist() for column in batch.columns), strict=True)) for batch in reader
+        )
+        yield from writers[format](reader.schema, chain([next(batches, [])], filter(None, batches)))
