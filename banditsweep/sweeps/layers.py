@@ -1,7 +1,7 @@
 """One table of settings, read: each is given, an axis, tied to another, or searched."""
 
 from collections.abc import Iterator, Mapping
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from itertools import product
 from math import prod
 from typing import Any
@@ -22,7 +22,7 @@ from banditsweep.sweeps.fields import (
     takes_lists,
     takes_only_integers,
 )
-from banditsweep.sweeps.space import Dimension, read_dimension, read_list, read_range, tidy
+from banditsweep.sweeps.space import Choices, Dimension, Range, read_dimension, read_list, read_range, tidy
 
 
 @dataclass(frozen=True)
@@ -120,6 +120,19 @@ def merge(layers: list[Layer]) -> dict[str, Rule]:
             name: rule for name, rule in layer.rules.items() if not (cancelled and isinstance(rule, Search))
         }
     return rules
+
+
+def without_default_grids(rules: dict[str, Rule]) -> dict[str, Rule]:
+    """For a sampler: where a default space lists real numbers, all that lies between them is open too."""
+    opened = dict(rules)
+    for name, rule in rules.items():
+        if isinstance(rule, Search) and rule.declared and isinstance(rule.dimension, Choices):
+            values = rule.dimension.values
+            if len(values) > 1 and all(type(value) is float for value in values):
+                opened[name] = replace(
+                    rule, dimension=Range(low=values[0], high=values[-1], log=values[0] > 0)
+                )
+    return opened
 
 
 class Rules:

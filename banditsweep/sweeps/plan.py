@@ -11,9 +11,10 @@ from banditsweep.errors import InputError, suggest
 from banditsweep.manifest import Manifest
 from banditsweep.sweeps import describing, manifests
 from banditsweep.sweeps.fields import at
+from banditsweep.sweeps.idle import idle_notes
 from banditsweep.sweeps.recipes import Recipe, Recipes
-from banditsweep.sweeps.schema import read_file, select
-from banditsweep.sweeps.sizing import check_size, tuning_notes
+from banditsweep.sweeps.schema import matching, read_file
+from banditsweep.sweeps.sizing import check_size
 from banditsweep.sweeps.smoke import SMOKE_VARIANTS, shrink
 from banditsweep.sweeps.source import as_toml, read_source
 from banditsweep.sweeps.study import Point, Results, Study
@@ -34,8 +35,7 @@ def plan_sweep(
     content = source.content
     recipes = Recipes(*read_file(content), source.base)
     check_size(recipes)
-    has_tuning = any("tuning" in table for table in (content, *content.get("experiments", {}).values()))
-    notes = [*recipes.notes(), *tuning_notes(recipes, has_tuning)]
+    notes = list(idle_notes(recipes, content))
     if smoke:
         content = shrink(content)
         recipes = Recipes(*read_file(content), source.base)
@@ -76,11 +76,12 @@ class Plan:
         self._journal: tuple[int, bytes] | None = None
         self._search_results = 0
 
-        roots = self._link()
-        for variant in roots:
-            self._begin(variant)
+        linked = self._link()
+        for variant in linked:
+            if variant.source is None:
+                self._begin(variant)
         self._advance()
-        for variant in (*roots, *reported):
+        for variant in linked:
             variant.stand_in  # noqa: B018 (raises if it can never run)
         _check_records(reported)
         self.notes += dict.fromkeys(
@@ -165,19 +166,19 @@ class Plan:
         return describing.describe(self._variants, done, wanted, waiting)
 
     def _link(self) -> list[Variant]:
-        """Join variants to their sources and studies, and return those that wait on no source."""
-        roots: list[Variant] = []
-        seen = set()
+        """Join variants to their sources and studies, and return all that are needed, sources first."""
+        linked: dict[Variant, None] = {}
         for last in self._variants:
             for variant in reversed(list(last.lineage())):
                 if last.wanted and variant.study:
                     self._wanted_studies.add(variant.study)
-                if variant not in seen:
-                    seen.add(variant)
-                    (variant.source.heirs if variant.source else roots).append(variant)
+                if variant not in linked:
+                    linked[variant] = None
+                    if variant.source:
+                        variant.source.heirs.append(variant)
                     if variant.study:
                         self._users[variant.study].append(variant)
-        return roots
+        return list(linked)
 
     def _begin(self, variant: Variant) -> None:
         """Its source, if it has one, is settled."""
@@ -243,23 +244,23 @@ class Plan:
 
 
 def _chosen(recipes: list[Recipe], only: Sequence[str]) -> set[Recipe]:
-    """Labels of one kind add up, and labels of different kinds narrow each other."""
+    """Labels of one kind add up, labels of different kinds narrow each other, and "!label" leaves out."""
     labels = {recipe: (recipe.data.label, recipe.label, recipe.experiment.label) for recipe in recipes}
-    kinds = [dict.fromkeys(kind) for kind in zip(*labels.values(), strict=True)]
-    patterns: dict[int, list[str]] = defaultdict(list)
+    kinds = list(zip(*labels.values(), strict=True))
+    known = dict.fromkeys(label for kind in kinds for label in kind)
+    named: dict[int, set[str]] = defaultdict(set)
+    excluded: set[str] = set()
     for pattern in only:
-        word = pattern.removeprefix("!") or pattern
-        matches = select([word], [label for kind in kinds for label in kind], "--only")
-        for index, kind in enumerate(kinds):
-            if any(label in kind for label in matches):
-                patterns[index].append(pattern)
-                break
-    allowed = {index: select(given, kinds[index], "--only") for index, given in patterns.items()}
+        negated, matches = matching(pattern, known, "--only")
+        kind = next(index for index, kind in enumerate(kinds) if not set(kind).isdisjoint(matches))
+        (excluded if negated else named[kind]).update(matches)
     chosen = {
-        recipe for recipe, own in labels.items() if all(own[index] in allowed[index] for index in allowed)
+        recipe
+        for recipe, own in labels.items()
+        if excluded.isdisjoint(own) and not any(some.isdisjoint(own) for some in named.values())
     }
     if not chosen:
-        raise InputError(f"--only: no experiment runs {' with '.join(only)}. Leave one of them out.")
+        raise InputError(f"--only: nothing in the sweep is {' and '.join(only)}. Leave one of them out.")
     return chosen
 
 

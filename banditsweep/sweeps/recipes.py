@@ -14,7 +14,16 @@ from banditsweep.datasets import registry as dataset_registry
 from banditsweep.errors import InputError, suggest
 from banditsweep.settings import Settings
 from banditsweep.sweeps.fields import at, parse, table
-from banditsweep.sweeps.layers import Inherited, Layer, Rule, Rules, Search, merge, read_layer
+from banditsweep.sweeps.layers import (
+    Inherited,
+    Layer,
+    Rule,
+    Rules,
+    Search,
+    merge,
+    read_layer,
+    without_default_grids,
+)
 from banditsweep.sweeps.schema import DataRounds, Experiment, SweepFile, check_lineage, select
 
 _DATASET_KEYS = ("use", "rounds")
@@ -28,6 +37,7 @@ class DataRecipe:
     use: str
     rules: Rules
     rounds: int | str
+    rounds_place: str
 
 
 @dataclass(frozen=True, eq=False)
@@ -54,13 +64,13 @@ class _Names(BaseModel):
 
 
 class Recipes:
-    """Reads every table of settings, and notes whatever in them has no effect."""
+    """Reads every table of settings, whether or not it is used."""
 
     def __init__(self, file: SweepFile, experiments: dict[str, Experiment], base: Path) -> None:
         self._file = file
         self._experiments = experiments
-        self._notes: dict[str, None] = {}
-        self._written: dict[str, None] = {}  # the places of all rules
+        self.left_out: dict[str, list[str]] = {}  # the labels that an experiment's override does not fit
+        self.written: dict[str, None] = {}  # the places of all rules
         self._data: dict[tuple[str, str], DataRecipe] = {}
         self._recipes: dict[tuple[str, str, str], Recipe] = {}
         self._layers: dict[tuple[type, str], Layer] = {}
@@ -77,7 +87,7 @@ class Recipes:
         check_lineage(self._parents, "algorithms")
         self._uses = {}
         for label in names:
-            lineage = self._lineage(label)
+            lineage = self.lineage(label)
             self._uses[label] = next((use for kin in lineage[::-1] if (use := names[kin].use)), lineage[0])
         self._algorithms: dict[str, Algorithm] = {
             label: _resolve(algorithm_registry, use, base, "algorithms", label)
@@ -96,23 +106,10 @@ class Recipes:
         """The reported recipes and those that they take winners from, each after its source."""
         return list(self._recipes.values())
 
-    def notes(self) -> list[str]:
-        in_effect = {rule.place for recipe in self.needed for rule in recipe.rules.by_name.values()}
-        in_effect |= {rule.place for data in self._data.values() for rule in data.rules.by_name.values()}
-        idle = [at("datasets", label) for label in self._datasets if all(label != d for _, d in self._data)]
-        idle += [
-            at("algorithms", label)
-            for label in self._algorithms
-            if all(label not in self._lineage(recipe.label) for recipe in self.reported)
-        ]
-        inside_idle = tuple(f"{place}." for place in idle)
-        unused = [at for at in self._written if at not in in_effect and not at.startswith(inside_idle)]
-        notes = [*self._notes, *(f"{place} is in no experiment, so it does not run." for place in idle)]
-        if unused:
-            notes.append(
-                f"No effect, being overridden or applying to nothing that runs: {', '.join(unused)}."
-            )
-        return notes
+    def lineage(self, label: str) -> list[str]:
+        """An algorithm's entry, after each that it is `tuned_from`."""
+        parent = self._parents[label]
+        return [label] if parent is None else [*self.lineage(parent), label]
 
     def _read_every_table(self) -> None:
         """A mistake is refused even in a table that this run would not use."""
@@ -136,7 +133,7 @@ class Recipes:
         self, written: dict[str, Any], place: str, classes: dict[str, Any], keys: tuple[str, ...]
     ) -> None:
         for name in (name for name in written if name not in keys):
-            self._written[at(place, name)] = None
+            self.written[at(place, name)] = None
             without = [label for label, cls in classes.items() if name not in cls.model_fields]
             if len(without) == len(classes):
                 valid = [
@@ -147,7 +144,7 @@ class Recipes:
                     f"{at(place, name)} is not a setting of {' or '.join(classes)}. {suggest(name, valid)}"
                 )
             if without:
-                self._notes[f"{at(place, name)} leaves out {', '.join(without)}: no such setting."] = None
+                self.left_out[at(place, name)] = without
 
     def _with_on(
         self, written: dict[str, Any], place: str, dataset: str | None = None
@@ -175,9 +172,9 @@ class Recipes:
     ) -> Layer:
         if (cls, place) not in self._layers:
             layer = self._layers[cls, place] = read_layer(cls, written, place, keys=keys, spaces=spaces)
-            self._written |= dict.fromkeys(rule.place for rule in layer.rules.values())
+            self.written |= dict.fromkeys(rule.place for rule in layer.rules.values())
             if written.get("tune") is True:
-                self._written[at(place, "tune")] = None
+                self.written[at(place, "tune")] = None
         return self._layers[cls, place]
 
     def _own_layer(self, algorithm: Algorithm, written: dict[str, Any], place: str, keys: Any) -> Layer:
@@ -206,19 +203,18 @@ class Recipes:
         if (experiment.label, label) not in self._data:
             cls, place = self._datasets[label], at(experiment.place, "dataset")
             override = self._layer(cls, _known(experiment.dataset, cls), place, ())
-            rounds = (
-                _rounds(experiment.dataset, place)
-                or experiment.rounds
-                or self._file.datasets[label].get("rounds")
-                or self._file.rounds
-            )
+            horizons = {
+                at(place, "rounds"): _rounds(experiment.dataset, place),
+                at(experiment.place, "rounds"): experiment.rounds,
+                at("datasets", label, "rounds"): self._file.datasets[label].get("rounds"),
+                "rounds": self._file.rounds,
+            }
+            where, rounds = next((key, value) for key, value in horizons.items() if value)
             rules = Rules(cls, merge([self._dataset_layer(label), override]))
-            self._data[experiment.label, label] = DataRecipe(label, self._dataset_uses[label], rules, rounds)
+            self._data[experiment.label, label] = DataRecipe(
+                label, self._dataset_uses[label], rules, rounds, where
+            )
         return self._data[experiment.label, label]
-
-    def _lineage(self, label: str) -> list[str]:
-        parent = self._parents[label]
-        return [label] if parent is None else [*self._lineage(parent), label]
 
     def _recipe(self, experiment: Experiment, dataset: str, label: str) -> Recipe:
         if known := self._recipes.get((experiment.label, dataset, label)):
@@ -237,7 +233,7 @@ class Recipes:
                     self._file.algorithms[kin], at("algorithms", kin), dataset
                 )
             ]
-            for kin in self._lineage(label)
+            for kin in self.lineage(label)
         )
         overrides = [
             self._own_layer(algorithm, _known(written, cls, "tune"), place, _OVERRIDE_KEYS)
@@ -260,7 +256,8 @@ class Recipes:
             source = self._recipe(experiment, dataset, parent)
         if source:
             below = [_as_inherited(merge(below), source.rules.by_name, cls)]
-        rules = Rules(cls, merge([*below, *above]))
+        merged = merge([*below, *above])
+        rules = Rules(cls, merged if experiment.tuning.sampler == "grid" else without_default_grids(merged))
         data = self._data_recipe(experiment, dataset)
         recipe = Recipe(
             experiment, data, label, self._uses[label], algorithm, rules, source if rules.inherited else None

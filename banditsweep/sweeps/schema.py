@@ -12,7 +12,7 @@ from pydantic import AfterValidator, BaseModel, Field, PlainValidator
 from banditsweep.errors import InputError, suggest
 from banditsweep.settings import Settings, setting
 from banditsweep.sweeps import limits
-from banditsweep.sweeps.fields import at, parse, table
+from banditsweep.sweeps.fields import at, parse
 
 FIRST_TUNING_SEED = 1_000_000
 
@@ -36,6 +36,12 @@ def _seeds(value: Any) -> Any:
     return value
 
 
+def _tuning_seeds(value: Any) -> Any:
+    if isinstance(value, str) and value != "reported":
+        raise ValueError('give a count, a list of seeds, or "reported".')
+    return value if value == "reported" else _seeds(value)
+
+
 def _rising(rungs: list[int]) -> list[int]:
     if not rungs or any(short >= long for short, long in pairwise(rungs)):
         raise ValueError("list the horizons in rising order, such as [250, 1000, 4000].")
@@ -44,10 +50,7 @@ def _rising(rungs: list[int]) -> list[int]:
 
 Rounds = Annotated[int | Literal["all"], PlainValidator(_rounds)]
 Seeds = Annotated[int | list[int], PlainValidator(_seeds)]
-TuningSeeds = Annotated[
-    int | list[int] | Literal["reported"],
-    PlainValidator(lambda value: value if value == "reported" else _seeds(value)),
-]
+TuningSeeds = Annotated[int | list[int] | Literal["reported"], PlainValidator(_tuning_seeds)]
 Horizon = Annotated[int, Field(ge=1, le=limits.ROUNDS)]
 
 
@@ -177,16 +180,22 @@ def check_lineage(parents: dict[str, str | None], section: str) -> None:
             chain.append(parent)
 
 
+def matching(pattern: str, labels: Collection[str], place: str) -> tuple[bool, list[str]]:
+    """Whether a pattern starts with "!", and the labels that the rest of it matches."""
+    negated = pattern.startswith("!") and pattern not in labels
+    word = pattern[negated:]
+    matches = [word] if word in labels else [label for label in labels if fnmatchcase(label, word)]
+    if not matches:
+        raise InputError(f"{place}: {pattern!r} matches no label. {suggest(word, labels)}")
+    return negated, matches
+
+
 def select(patterns: Sequence[str], labels: Collection[str], place: str) -> list[str]:
     """The labels that match a pattern and no "!pattern", in the order of the patterns."""
     chosen: list[str] = []
     excluded: list[str] = []
     for pattern in patterns:
-        negated = pattern.startswith("!") and pattern not in labels
-        word = pattern[negated:]
-        matches = [word] if word in labels else [label for label in labels if fnmatchcase(label, word)]
-        if not matches:
-            raise InputError(f"{place}: {pattern!r} matches no label. {suggest(word, labels)}")
+        negated, matches = matching(pattern, labels, place)
         (excluded if negated else chosen).extend(matches)
     kept = [label for label in dict.fromkeys(chosen or labels) if label not in excluded]
     if not kept or not patterns:
@@ -207,7 +216,7 @@ def _experiment(file: SweepFile, label: str, entry: dict[str, Any]) -> Experimen
         return select(listed, getattr(file, section), at(place, section))
 
     # An experiment's horizon, in either form, replaces the file's.
-    replaced = ("rounds", "rungs") if {"rounds", "rungs"} & table(own.tuning, place).keys() else ()
+    replaced = ("rounds", "rungs") if {"rounds", "rungs"} & own.tuning.keys() else ()
     tuning = {key: value for key, value in file.tuning.items() if key not in replaced} | own.tuning
     return Experiment(
         label=label,

@@ -1,12 +1,9 @@
 """A sweep's size, worked out without expanding it and held to the limits."""
 
-from collections.abc import Iterator
-
 from banditsweep.errors import InputError
 from banditsweep.sweeps import limits
 from banditsweep.sweeps.fields import at
 from banditsweep.sweeps.recipes import Recipe, Recipes
-from banditsweep.sweeps.space import Range
 from banditsweep.sweeps.study import field_sizes, planned_points
 
 
@@ -38,25 +35,6 @@ def check_size(recipes: Recipes) -> None:
             f"{largest.place}, with {sizes[largest]:,}. Use fewer seeds or shorter lists, search long lists "
             'with tune and sampler = "tpe", or split the sweep into several files.'
         )
-
-
-def tuning_notes(recipes: Recipes, has_tuning: bool) -> Iterator[str]:
-    """Whatever in `[tuning]` and the spaces the chosen sampler does not read."""
-    searching = [recipe for recipe in recipes.needed if recipe.rules.space]
-    if has_tuning and not searching:
-        yield "[tuning] has no effect, as nothing is tuned. Add tune = true to an algorithm."
-    for recipe in searching:
-        tuning = recipe.experiment.tuning
-        if tuning.sampler == "grid" and "trials" in tuning.model_fields_set:
-            yield 'tuning.trials has no effect: a grid runs all of its points. It is for sampler = "tpe".'
-        if tuning.rungs and tuning.rounds not in (None, tuning.rungs[-1]):
-            yield "tuning.rounds has no effect: tuning.rungs gives the horizons."
-        if tuning.keep and len(tuning.horizons(limits.ROUNDS, None)) == 1:
-            yield "tuning.keep has no effect without several tuning.rungs."
-        for rule in recipe.rules.searches.values():
-            span = rule.dimension
-            if tuning.sampler != "grid" and not rule.declared and isinstance(span, Range) and span.points:
-                yield f"{rule.place}.points is for grids: {tuning.sampler} draws from the whole range."
 
 
 def _points(recipe: Recipe) -> int:

@@ -3,6 +3,7 @@
 from collections.abc import Hashable, Iterator
 from dataclasses import dataclass, field
 from functools import cached_property
+from itertools import islice
 from pathlib import Path
 from typing import Any, cast
 
@@ -121,7 +122,8 @@ class Variant:
         space = self.recipe.rules.space
         places = generator(0, "stand-in").random((100, len(space))).tolist() if space else [[]]
         reason, found = self.error, False
-        for winner in self.source._possibilities() if self.source else ():
+        winners = self.source._possibilities() if self.source else ()
+        for winner in islice(winners, limits.POINTS // len(places)):
             for place in places:
                 own = {name: space[name].at(unit) for name, unit in zip(space, place, strict=True)}
                 try:
@@ -208,6 +210,8 @@ class Expansion:
         recipe, site = variant.recipe, variant.site
         rules, tuning = recipe.rules, recipe.experiment.tuning
         rungs = tuning.horizons(site.rounds, site.problem.length)
+        if rungs != tuning.horizons(site.rounds, None):
+            self.notes.append(f"Searches on {site.title} stop at its last row, round {rungs[-1]:,}.")
         seeds = tuning.seed_list(recipe.experiment.seeds)
         content = (sorted(variant.given.items()), rules.ties, rules.space, rules.inherited, rungs, seeds)
         method = (tuning.sampler, tuning.trials, tuning.keep, tuning.sampler_seed)
