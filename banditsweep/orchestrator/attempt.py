@@ -10,6 +10,7 @@ from banditsweep.datasets.problem import Problem
 from banditsweep.machine import Machine
 from banditsweep.orchestrator.loop import Stack, run_stack
 from banditsweep.orchestrator.messages import Finished, Job, Lost
+from banditsweep.outcome import Outcome
 from banditsweep.plugins import explain
 
 
@@ -22,10 +23,21 @@ def warm_up(stack: Stack) -> None:
 def attempt(job: Job, stack: Stack, problem: Problem, progress: Callable[[int], None]) -> Finished | Lost:
     start = time.monotonic()
     try:
-        outcomes = run_stack(stack, problem, progress)
+        outcomes = (_run_apart if job.apart else run_stack)(stack, problem, progress)
     except (Exception, SystemExit) as error:
         return Lost(job.id, "raised", explain(error))
     return Finished(job.id, outcomes, time.monotonic() - start, _machine(job.gpu))
+
+
+def _run_apart(stack: Stack, problem: Problem, progress: Callable[[int], None]) -> list[Outcome]:
+    outcomes: list[Outcome] = []
+
+    def mean_progress(rounds: int) -> None:
+        progress((len(outcomes) * stack.rounds + rounds) // len(stack.seeds))
+
+    for settings, seed in zip(stack.settings, stack.seeds, strict=True):
+        outcomes += run_stack(replace(stack, settings=[settings], seeds=[seed]), problem, mean_progress)
+    return outcomes
 
 
 @cache

@@ -18,6 +18,7 @@ class Job:
     """One attempt at one stack."""
 
     id: int
+    apart: bool  # its trials run one after another, each as a stack of one
     gpu: bool
     memory: int  # bytes to ask of Ray
     budget: int  # bytes past which the worker gives up

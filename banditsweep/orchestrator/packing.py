@@ -13,6 +13,7 @@ from banditsweep.sweeps.trial import Setup, Trial
 
 STACK_SECONDS = 60.0  # about the most that a crash should lose
 SHORTEST_SPLIT = 0.05  # seconds; a shorter stack is not worth a task of its own
+BUNDLE_SECONDS = 0.2
 PRIOR_SECONDS = 0.05
 GPU_STACK = 4096
 GPU_GAIN = 100  # a guess at how much less a further trial costs there, until a stack has been timed
@@ -64,7 +65,7 @@ class Batch:
 
     @property
     def bytes(self) -> int:
-        return WORKER_BYTES + len(self.trials) * self.group.cost.trial_bytes
+        return WORKER_BYTES + min(len(self.trials), self.group.largest) * self.group.cost.trial_bytes
 
 
 class Backlog:
@@ -98,9 +99,10 @@ class Backlog:
             shapes = setup.algorithm.stack_key(setup.settings)
             key = (*family, shapes, setup.rounds, setup.solo, *sorted(setup.record.items()))
             if key not in self._groups:
-                self._groups[key] = self._new_group(
-                    setup, self._paces.setdefault(family, Pace(self._overall))
-                )
+                group = self._new_group(setup, self._paces.setdefault(family, Pace(self._overall)))
+                if group.largest == 1:  # then shapes keep nothing apart
+                    group = self._groups.setdefault((*family, group.cost, *key[3:]), group)
+                self._groups[key] = group
             self._last = setup, self._groups[key]
         return self._last[1]
 
@@ -156,6 +158,9 @@ class Backlog:
         # No longer than a worker's share of all that is left, unless a split mostly repeats fixed costs.
         seconds = min(longest, max(1.1 * fair_seconds, 1.5 * fixed + each, SHORTEST_SPLIT))
         most = max(1, min(group.largest, int((seconds - fixed) / each + 1e-6)))
+        if group.largest == 1 and group.pace.forecast:
+            # Trials that run alone share a task if they have proved so short that its cost would show.
+            most = max(1, int(min(seconds, BUNDLE_SECONDS) / (fixed + each)))
         stacks = math.ceil(len(group.trials) / most)
         return math.ceil(len(group.trials) / stacks)
 

@@ -10,6 +10,7 @@ import shutil
 import signal
 import sys
 import threading
+import time
 from collections.abc import Callable
 from contextlib import suppress
 from multiprocessing.connection import Connection
@@ -89,3 +90,8 @@ def kill_descendants(parent: psutil.Process) -> None:
     for process in paused:
         with suppress(psutil.Error):
             process.kill()
+    deadline = time.monotonic() + 1
+    for process in paused:
+        with suppress(psutil.Error):
+            while process.status() != psutil.STATUS_ZOMBIE and time.monotonic() < deadline:
+                time.sleep(0.005)

@@ -10,7 +10,7 @@ from banditsweep.orchestrator.options import MB
 from banditsweep.results.store import StoreError, Writer
 
 FLUSH_BYTES = 32 * MB
-MOST_WAITING_BYTES = 192 * MB
+MOST_WAITING_BYTES = 256 * MB
 OUTAGE_SECONDS = 20.0  # how long a bucket may be away before the run ends
 
 

@@ -143,7 +143,8 @@ class Scheduler:
     def _submit(self, pool: Pool, batch: Batch) -> None:
         options, setup = self._options, batch.trials[0].setup
         memory = min(options.memory, math.ceil(batch.bytes / MEMORY_STEP) * MEMORY_STEP)
-        job = Job(next(self._ids), self._gpu, memory, options.memory, options.time_limit, self._report_every)
+        limits = memory, options.memory, options.time_limit
+        job = Job(next(self._ids), batch.group.largest == 1, self._gpu, *limits, self._report_every)
         settings = [trial.setup.settings.model_dump() for trial in batch.trials]
         seeds = [trial.seed for trial in batch.trials]
         self._running[job.id] = Running(job, batch)
@@ -194,13 +195,7 @@ class Scheduler:
     def _finish(self, batch: Batch, event: Finished) -> list[Result]:
         if any(outcome.error is None for outcome in event.outcomes):
             self._backlog.learn(batch, event.seconds)
-        results = []
-        for trial, outcome in zip(batch.trials, event.outcomes, strict=True):
-            if len(batch.trials) > 1 and "MemoryError" in (outcome.error or ""):
-                self._backlog.add_again([Batch(batch.group, [trial])])  # another may have taken the memory
-            else:
-                results.append((trial, outcome, event.machine))
-        return results
+        return [(*pair, event.machine) for pair in zip(batch.trials, event.outcomes, strict=True)]
 
     def _lose(self, batch: Batch, event: Lost) -> list[Result]:
         trials = batch.trials

@@ -15,12 +15,15 @@ class Tally:
     def __init__(self, progress: Progress) -> None:
         self._progress = progress
         self._errors: dict[str, set[str]] = {}
-        self._first_errors: Counter[str] = Counter()
+        self._counts: Counter[str] = Counter()
+        self._alike: Counter[tuple[str, str]] = Counter()
+        self._common: set[str] = set()
         self.queued = self.computed = self.failed = self.diverged = self.reused = 0
         self.machines: set[Machine] = set()
 
     def count(self, trial: Trial, outcome: Outcome, machine: Machine, is_reported: bool) -> None:
         self.computed += 1
+        self._counts[trial.setup.label] += 1
         if outcome.error is None:
             self.machines.add(machine)
         elif outcome.diverged and not is_reported:
@@ -44,10 +47,11 @@ class Tally:
         if error not in shown and len(shown) < ERRORS_SHOWN:
             shown.add(error)
             self._progress.say(f"Failed: {trial.setup.label}, seed {trial.seed}. {error}")
-        if self.failed == self.computed <= ALL_ALIKE:
-            self._first_errors[error] += 1
-            if self._first_errors[error] == ALL_ALIKE and self.queued > ALL_ALIKE:
-                self._progress.say(
-                    f"The first {ALL_ALIKE} trials all failed in the same way, so the rest may too. The "
-                    "run goes on; Ctrl-C stops it and keeps what is finished."
-                )
+        label = trial.setup.label
+        self._alike[label, error] += 1
+        if self._alike[label, error] == self._counts[label] == ALL_ALIKE and error not in self._common:
+            self._common.add(error)
+            self._progress.say(
+                f"The first {ALL_ALIKE} trials of {label} all failed in the same way, so the rest may too. "
+                "The run goes on; Ctrl-C stops it and keeps what is finished."
+            )

@@ -3,6 +3,7 @@
 import json
 import time
 from collections.abc import Iterable, Iterator, Sequence
+from concurrent.futures import ThreadPoolExecutor
 from contextlib import ExitStack
 from pathlib import Path
 from typing import Any, NamedTuple, Self
@@ -20,7 +21,8 @@ from banditsweep.results.store.place import SCRATCH
 
 # A reader holds one row group at a time, and the writer one file.
 ROW_GROUP_BYTES = 8 << 20
-FILE_BYTES = 64 << 20
+FILE_BYTES = 32 << 20
+ENCODERS = 4
 
 
 class Row(NamedTuple):
@@ -96,12 +98,13 @@ class Writer:
 
     def flush(self) -> None:
         """Store what was added. After a `StoreError` the rest is still held, and this may be called again."""
-        for rows in _batches(self._rows.copy(), FILE_BYTES):
-            machines = {row.machine for row in rows}
-            groups = (_table(group) for group in _batches(rows, ROW_GROUP_BYTES))
-            self._store(groups, [machine.provenance() for machine in machines])
-            del self._rows[: len(rows)]
-            self._stored_bytes += sum(row.size for row in rows)
+        files = list(_batches(self._rows.copy(), FILE_BYTES))
+        # Encoding is most of a driver's work, and pyarrow does it without the interpreter's lock.
+        with ThreadPoolExecutor(ENCODERS) as pool:
+            for rows, data in zip(files, pool.map(_encode_rows, files), strict=True):
+                self._store(data)
+                del self._rows[: len(rows)]
+                self._stored_bytes += sum(row.size for row in rows)
 
     def copy(self, source: Folder, trial_ids: Iterable[str]) -> None:
         """Store trials of another folder as they are."""
@@ -110,10 +113,10 @@ class Writer:
         for table in source.curves(trial_ids, layout.SCHEMA.names):
             tables.append(table)
             if sum(held.nbytes for held in tables) >= FILE_BYTES:
-                self._store(tables, provenance)
+                self._store(_encode(tables, provenance))
                 tables = []
         if tables:
-            self._store(tables, provenance)
+            self._store(_encode(tables, provenance))
 
     def set_aside_damaged(self) -> list[str]:
         """Move every file whose bytes have changed out of the store, and return their names."""
@@ -123,22 +126,31 @@ class Writer:
             folder.move(f"store/{name}", f"{layout.DAMAGED}/{name}.damaged")
         return list(filter(None, damaged))
 
-    def _store(self, groups: Iterable[pa.Table], provenance: list[dict[str, Any]]) -> None:
-        # Serialised in memory first: a Parquet writer that is stopped still leaves a valid, short file.
-        sink = pa.BufferOutputStream()
-        distinct = sorted({json.dumps(entry, sort_keys=True) for entry in provenance})
-        with pq.ParquetWriter(
-            sink,
-            layout.SCHEMA.with_metadata({layout.PROVENANCE: f"[{','.join(distinct)}]"}),
-            compression="zstd",
-            use_dictionary=["status", "host", "hardware", "settings"],
-            write_statistics=False,
-            write_page_checksum=True,
-        ) as parquet:
-            for group in groups:
-                parquet.write_table(group)
-        data = sink.getvalue().to_pybytes()
+    def _store(self, data: bytes) -> None:
         self.folder.write(f"store/{layout.new_file_name(data)}", data)
+
+
+def _encode_rows(rows: Sequence[Row]) -> bytes:
+    groups = (_table(group) for group in _batches(rows, ROW_GROUP_BYTES))
+    return _encode(groups, [machine.provenance() for machine in {row.machine for row in rows}])
+
+
+def _encode(groups: Iterable[pa.Table], provenance: list[dict[str, Any]]) -> bytes:
+    """A whole file, in memory: a Parquet writer that is stopped still leaves a valid, short file."""
+    sink = pa.BufferOutputStream()
+    distinct = sorted({json.dumps(entry, sort_keys=True) for entry in provenance})
+    with pq.ParquetWriter(
+        sink,
+        layout.SCHEMA.with_metadata({layout.PROVENANCE: f"[{','.join(distinct)}]"}),
+        compression="zstd",
+        # A dictionary halves the size of arms and of rewards that are 0 or 1; others soon outgrow this limit.
+        dictionary_pagesize_limit=4096,
+        write_statistics=False,
+        write_page_checksum=True,
+    ) as parquet:
+        for group in groups:
+            parquet.write_table(group)
+    return sink.getvalue().to_pybytes()
 
 
 def _refuse_foreign_files(folder: Folder) -> None:
