@@ -9,9 +9,10 @@ import numpy as np
 
 from banditsweep.datasets.cache import Prepared, cached, file_hash, hash_of
 from banditsweep.datasets.downloads import RawFile, Source
+from banditsweep.datasets.images import deskew
 from banditsweep.datasets.problem import Problem
 from banditsweep.datasets.rows import ORDINAL_HELP, SCALING_HELP, Rows, RowSet, encode_categories
-from banditsweep.datasets.scaling import Scaling, scale
+from banditsweep.datasets.scaling import Scaling
 from banditsweep.settings import setting
 
 Labelled = tuple[np.ndarray, np.ndarray]  # features [rows, features] and classes [rows]
@@ -34,7 +35,7 @@ class Classification(RowSet):
             features, classes = self.parse(*map(RawFile.contents, self.raw, paths))
             arms, labels = np.unique(classes, return_inverse=True)
             return Prepared(
-                {"features": scale(features, self.scaling), "labels": labels.astype(np.int16)},
+                {"features": self.scaled(features), "labels": labels.astype(np.int16)},
                 {"arms": [str(arm) for arm in arms], "contents": hash_of(features, labels)},
             )
 
@@ -161,6 +162,7 @@ class Mnist(Classification):
     """MNIST's training images: 60,000 rows, 784 pixels, 10 arms."""
 
     scaling: Scaling = setting("max", SCALING_HELP)
+    deskew: bool = setting(False, "Centre each digit and shear it upright, before scaling")
 
     raw = (
         _mnist("train-images-idx3-ubyte", "ba891046e6505d7aadcbbe25680a0738ad16aec93bde7f9b65e87a2fc25776db"),
@@ -169,8 +171,10 @@ class Mnist(Classification):
 
     def parse(self, *contents: bytes) -> Labelled:
         images, labels = contents
-        pixels = np.frombuffer(images, np.uint8, offset=16).reshape(-1, 28 * 28)
-        return pixels, np.frombuffer(labels, np.uint8, offset=8)
+        pixels = np.frombuffer(images, np.uint8, offset=16).reshape(-1, 28, 28)
+        return (deskew(pixels) if self.deskew else pixels).reshape(-1, 28 * 28), np.frombuffer(
+            labels, np.uint8, offset=8
+        )
 
 
 class Digits(Classification):

@@ -7,7 +7,8 @@ import numpy as np
 
 from banditsweep.datasets.cache import Prepared
 from banditsweep.datasets.problem import Block, OneContext, Problem, Shape
-from banditsweep.datasets.scaling import Scaling
+from banditsweep.datasets.scaling import Scaling, principal_components, scale
+from banditsweep.errors import InputError
 from banditsweep.seeding import generator
 from banditsweep.settings import setting
 
@@ -25,6 +26,18 @@ class RowSet(OneContext):
 
     scaling: Scaling = setting("standard", SCALING_HELP)
     repeat: bool = setting(False, "After the last row, shuffle again and go on")
+    components: int = setting(
+        0, "After scaling, keep this many principal components; 0 keeps the features", ge=0
+    )
+
+    def scaled(self, features: np.ndarray) -> np.ndarray:
+        """Raw [rows, features] as the policies get them."""
+        if self.components > features.shape[1]:
+            raise InputError(
+                f"components = {self.components}, but there are only {features.shape[1]} features."
+            )
+        features = scale(features, self.scaling)
+        return principal_components(features, self.components) if self.components else features
 
 
 class Rows(Problem):

@@ -3,6 +3,7 @@
 from typing import Literal
 
 import numpy as np
+from threadpoolctl import threadpool_limits
 
 Scaling = Literal["standard", "quantile", "max", "unit", "none"]
 
@@ -23,6 +24,19 @@ def scale(features: np.ndarray, scaling: Scaling) -> np.ndarray:
         lengths = np.sqrt(np.einsum("rf,rf->r", features, features, dtype=np.float64))
         divisor = np.where(lengths > 0, lengths, 1.0)[:, None]
     return np.divide(features, divisor, out=scaled, dtype=np.float64)
+
+
+def principal_components(features: np.ndarray, count: int) -> np.ndarray:
+    """The `count` leading components, over one divisor that makes their mean variance 1."""
+    mean = features.mean(0, dtype=np.float64)
+    chunks = np.array_split(features, 1 + features.size // 4_000_000)
+    with threadpool_limits(1):  # the last bits must not depend on the number of cores
+        scatter = sum((centred := chunk - mean).T @ centred for chunk in chunks)
+        variances, axes = np.linalg.eigh(scatter / len(features))
+        variances, axes = variances[::-1][:count], axes[:, ::-1][:, :count]
+        axes = axes * np.sign(axes[np.abs(axes).argmax(0), np.arange(count)])  # an axis's sign is arbitrary
+        axes /= np.sqrt(variances.mean()) or 1.0
+        return np.concatenate([((chunk - mean) @ axes).astype(np.float32) for chunk in chunks])
 
 
 def _standard(column: np.ndarray) -> np.ndarray:

@@ -15,7 +15,6 @@ from banditsweep.datasets.reading.formats import naming, read_grid
 from banditsweep.datasets.reading.grid import Column, Grid, Request, as_numpy, listing, plain
 from banditsweep.datasets.reading.numbers import by_row, decimal_mark, parse, says_no_value
 from banditsweep.datasets.rows import encode_categories
-from banditsweep.datasets.scaling import scale
 from banditsweep.errors import InputError
 
 if TYPE_CHECKING:
@@ -54,7 +53,7 @@ def prepare_table(table: "Table", on_id: Callable[[NoFeature], None] | None = No
         features, account = _features(interpreter, columns, table.ordinal, on_id)
     how = ", ".join(grid.how + ["decimal commas"] * (mark == ","))
     return Prepared(
-        {"features": scale(features, table.scaling), "rewards" if table.rewards else "labels": payoffs},
+        {"features": table.scaled(features), "rewards" if table.rewards else "labels": payoffs},
         {
             "arms": arms,
             "contents": hash_of(features, payoffs),
