@@ -1,7 +1,7 @@
 """Typed columns for settings, whatever names and types the algorithms give them."""
 
 import json
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Iterable, Mapping
 from typing import Any
 
 import pyarrow as pa
@@ -35,7 +35,7 @@ def _whole(value: Any) -> bool:
 
 
 def free_name(name: str, prefix: str, taken: set[str]) -> str:
-    """`name`, prefixed until it is not in `taken`, to which it is added. SQL ignores case, so this does too."""
+    """`name`, prefixed until it is not in `taken`, which then gains it. Like SQL, this ignores case."""
     while name.lower() in taken:
         name = prefix + name
     taken.add(name.lower())
@@ -43,7 +43,7 @@ def free_name(name: str, prefix: str, taken: set[str]) -> str:
 
 
 class SettingColumns:
-    """The columns that hold every value in `settings` exactly. `taken` is lower-case, and gains their names."""
+    """The columns that hold every value in `settings` exactly. `taken` gains their names."""
 
     def __init__(self, settings: Iterable[Mapping[str, Any]], prefix: str, taken: set[str]) -> None:
         whole: dict[str, dict[str, bool]] = {}  # setting -> kind -> whether all its values are integers
@@ -69,15 +69,3 @@ class SettingColumns:
             self._names[name, kind]: json.dumps(settings[name]) if kind == "json" else settings[name]
             for name, kind in kinds.items()
         }
-
-
-def arrow_table(rows: Sequence[Mapping[str, Any]], schema: pa.Schema) -> pa.Table:
-    """`Table.from_pylist`, which imports pandas and so would double the time of a query from the shell."""
-    from pyarrow import json as arrow_json
-
-    lines = "\n".join(map(json.dumps, [{}, *rows])).encode()  # the reader refuses empty input
-    return arrow_json.read_json(
-        pa.BufferReader(lines),
-        arrow_json.ReadOptions(use_threads=False, block_size=len(lines) + 1),
-        arrow_json.ParseOptions(explicit_schema=schema),
-    ).slice(1)

@@ -202,7 +202,7 @@ def _standing(ranked: tuple[float, list[Score]]) -> tuple[bool, float]:
 
 
 def _random_regret(snapshot: Snapshot, score: Score) -> float:
-    """The mean regret of `random` on this score's problem, at its round; NaN if there is none to divide by."""
+    """The mean regret of `random` on this score's problem, at its round; NaN if it is absent or zero."""
     place = (score.entry.experiment, score.entry.problem)
     for entry in snapshot.entries:
         if entry.spec["use"] == "random" and entry.done and (entry.experiment, entry.problem) == place:

@@ -14,8 +14,8 @@ import pyarrow.parquet as pq
 
 from banditsweep.errors import InputError
 from banditsweep.results import wording
+from banditsweep.results.arrays import PARAMETERS, arrow_array, numbers, recordings
 from banditsweep.results.columns import free_name
-from banditsweep.results.series import PARAMETERS, numbers, recordings
 from banditsweep.results.snapshot import Entry, Snapshot
 
 if TYPE_CHECKING:
@@ -86,12 +86,6 @@ class Curves:
         ):
             table = parquet.read_row_group(group, ["trial_id", source], use_threads=False)
         return table[source], {trial_id: row for row, trial_id in enumerate(table["trial_id"].to_pylist())}
-
-
-def arrow_array(values: np.ndarray, valid: np.ndarray | None = None) -> pa.Array:
-    """`pa.array`, without its import of pandas."""
-    bits = None if valid is None else pa.py_buffer(np.packbits(valid, bitorder="little"))
-    return pa.Array.from_buffers(pa.from_numpy_dtype(values.dtype), len(values), [bits, pa.py_buffer(values)])
 
 
 def current_trials(snapshot: Snapshot) -> list[int]:

@@ -1,4 +1,4 @@
-"""A table for reading, written as text, Markdown or LaTeX; and plain rows as CSV. Labels stay text in each."""
+"""Tables as text, Markdown, LaTeX or CSV. Labels stay text in each."""
 
 import csv
 import io
@@ -6,12 +6,14 @@ import math
 import re
 import unicodedata
 from collections.abc import Callable, Iterable, Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
+from itertools import chain, repeat
 from typing import Any, Literal
 
 from rich.cells import cell_len
 
 TEXT_WIDTH = 110
+LATEX_WIDTH, LATEX_ROWS = 100, 40  # letters and rows that fit a page 6.5 inches wide
 
 
 @dataclass(frozen=True, slots=True)
@@ -43,7 +45,7 @@ class Grid:
 
 def one_line(text: str) -> str:
     """Without line breaks, or anything else that would steer a terminal."""
-    return re.sub(r"\s*[\x00-\x1f\x7f-\x9f]+\s*", " ", text)
+    return text if text.isprintable() else re.sub(r"\s*[\x00-\x1f\x7f-\x9f]+\s*", " ", text)
 
 
 def padded(cell: str, width: int, right: bool) -> str:
@@ -100,8 +102,8 @@ def markdown(grid: Grid) -> str:
 
 
 _GREEK = (
-    "alpha beta gamma delta epsilon zeta eta theta iota kappa lambda mu nu xi omicron pi rho varsigma sigma tau "
-    "upsilon phi chi psi omega"
+    "alpha beta gamma delta epsilon zeta eta theta iota kappa lambda mu nu xi omicron pi rho varsigma "
+    "sigma tau upsilon phi chi psi omega"
 )
 _LATEX = {
     **{sign: f"\\{sign}" for sign in "&%$#_{}"},
@@ -138,7 +140,11 @@ def _latex_text(words: str) -> str:
 
 
 def latex(grid: Grid) -> str:
-    """Needs the booktabs package. A table too wide for a page is split into several, one above the other."""
+    """Needs the booktabs package. A table too wide for a page is split, and so is one too long."""
+    if len(grid.rows) > LATEX_ROWS:
+        pages = (grid.rows[start : start + LATEX_ROWS] for start in range(0, len(grid.rows), LATEX_ROWS))
+        titles = chain([grid.title], repeat(f"{grid.title} (continued)"))
+        return "\n\n".join(latex(replace(grid, title=next(titles), rows=rows)) for rows in pages)
 
     def shown(cell: Cell) -> str:
         words = _latex_text(cell.text + "†" * cell.gaps)
@@ -148,7 +154,7 @@ def latex(grid: Grid) -> str:
     widths = [max(len(cell.text) for cell in column) for column in zip(*rows, strict=True)]
     caption = " ".join([f"{grid.title}.", *grid.key("Bold:", "underlined:")])
     tabulars = []
-    for block in _blocks(grid, widths, 84):
+    for block in _blocks(grid, widths, LATEX_WIDTH):
         header, *body = (" & ".join(shown(row[i]) for i in block) + r" \\" for row in rows)
         columns = "".join("l" if i < grid.labels else "r" for i in block)
         lines = [rf"\begin{{tabular}}{{{columns}}}", r"\toprule", header, r"\midrule", *body, r"\bottomrule"]

@@ -74,7 +74,7 @@ def difference_grid(problems: Problems) -> Grid | None:
     title = (
         f"{experiment}: regret less that of {baseline} {_horizon(problems)}, paired by seed, ± 95% interval"
     )
-    note = "Negative is better. Pairs: the seeds that both finished. p has Holm's correction within each problem."
+    note = "Negative is better. Pairs are the seeds that both finished. p is Holm-corrected by problem."
     return Grid(title, ["problem", "algorithm", "difference", "pairs", "p", "verdict"], rows, 2, [note])
 
 
@@ -176,13 +176,9 @@ def table(
     searches = snapshot.searches_of(entries)
     if winners:
         if overall or baseline is not None or at is not None:
-            raise InputError(
-                "winners: it lists settings, so it cannot go with baseline, at or across. Drop one."
-            )
+            raise InputError("winners: it cannot go with baseline, at or across. Drop one.")
         if not searches:
-            raise InputError(
-                "winners: nothing here was tuned. Give an algorithm `tune = true` and run again."
-            )
+            raise InputError("winners: nothing here was tuned. Give an algorithm `tune = true`.")
         if format == "csv":
             return _csv([winner_row(search) for search in searches])
         return formats.WRITERS[format](winners_grid(searches))

@@ -39,8 +39,8 @@ def write_images(folder: Folder, charts: Mapping[str, Chart], formats: Sequence[
             kaleido.write_fig_from_object_sync(jobs, kopts={"mathjax": False}, cancel_on_error=True)
         except ChromeNotFoundError:
             raise InputError(
-                "images: they need Chrome or Chromium, and neither was found. Install one, or set BROWSER_PATH "
-                "to it. The report itself is written."
+                "images: they need Chrome or Chromium, and neither was found. Install one, or set "
+                "BROWSER_PATH to it. The report itself is written."
             ) from None
         for file in Path(scratch).iterdir():
             folder.write(f"figures/{file.name}", file.read_bytes())

@@ -4,7 +4,7 @@ from collections import Counter, defaultdict
 from collections.abc import Callable, Hashable, Iterable, Mapping, Sequence
 from typing import Any, TypeVar
 
-from banditsweep.manifest import Study, Variant
+from banditsweep.manifest import Variant
 from banditsweep.results import wording
 
 T = TypeVar("T")
@@ -46,13 +46,13 @@ def _named(name: str, settings: Sequence[Mapping[str, Any]], names: Iterable[str
     return [(titled(name, own), own) for own in shown]
 
 
-def problem_labels(specs: Sequence[Variant] | Sequence[Study]) -> list[Named]:
+def problem_labels(specs: Sequence[Variant]) -> list[Named]:
     """For each spec, its data set's label with whatever varies about that data set in its experiment."""
     labels: dict[int, Named] = {}
     by_dataset = grouped(range(len(specs)), lambda i: (specs[i]["experiment"], specs[i]["dataset"]))
     for (_, dataset), members in by_dataset.items():
         settings = [
-            {**specs[i]["dataset_settings"], "arms": specs[i]["arms"], "rounds": specs[i].get("rounds")}
+            {**specs[i]["dataset_settings"], "arms": specs[i]["arms"], "rounds": specs[i]["rounds"]}
             for i in members
         ]
         names = [*specs[members[0]]["dataset_axes"], *settings[0]]
@@ -60,8 +60,8 @@ def problem_labels(specs: Sequence[Variant] | Sequence[Study]) -> list[Named]:
     return [labels[i] for i in range(len(specs))]
 
 
-def variant_labels(specs: Sequence[Variant] | Sequence[Study], problems: Sequence[str]) -> list[Named]:
-    """For each spec, its algorithm's label with the axes that vary on its problem. Unique within a problem."""
+def variant_labels(specs: Sequence[Variant], problems: Sequence[str]) -> list[Named]:
+    """For each spec, its algorithm's label with the axes that vary on its problem. It is unique there."""
     labels: dict[int, Named] = {}
     taken: Counter[tuple[str, str, str]] = Counter()
     by_entry = grouped(

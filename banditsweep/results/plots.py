@@ -8,7 +8,7 @@ from typing import TYPE_CHECKING, Any, TypedDict, Unpack
 
 from banditsweep.errors import InputError, suggest
 from banditsweep.results.labels import grouped
-from banditsweep.results.snapshot import Filter, Snapshot
+from banditsweep.results.snapshot import Entry, Filter, Snapshot
 
 if TYPE_CHECKING:
     from plotly.graph_objects import Figure
@@ -35,21 +35,24 @@ class Plots(ABC):
 
         from banditsweep.results.figures.style import Studio
 
-        for name in filters.keys() - Filters.__annotations__.keys():
-            raise InputError(f"This figure has no option {name!r}. {suggest(name, Filters.__annotations__)}")
         module, function = figure.split(".")
         draw = getattr(import_module(f"banditsweep.results.figures.{module}"), function)
-        studio = Studio(now := self._now())
-        for entries in grouped(now.select(**filters), lambda entry: entry.experiment).values():
+        studio = Studio(self._now())
+        for entries in grouped(self._chosen(filters), lambda entry: entry.experiment).values():
             if chart := draw(studio, entries, *options):
                 return go.Figure(chart.figure())
         raise InputError(f"There is nothing to draw: this figure needs {needs}.")
+
+    def _chosen(self, filters: Filters) -> list[Entry]:
+        for name in filters.keys() - Filters.__annotations__.keys():
+            raise InputError(f"This figure has no option {name!r}. {suggest(name, Filters.__annotations__)}")
+        return self._now().select(**filters)
 
     def _check_hardware(self, hardware: str | None) -> None:
         _check("hardware", hardware, self._now().column("hardware"))
 
     def plot_regret(self, *, clip: bool = True, **filters: Unpack[Filters]) -> Figure:
-        """Cumulative regret with 95% bands, a panel for each problem. `clip` lets `random` leave the scale."""
+        """Cumulative regret with 95% bands, a panel a problem. `clip` lets `random` leave the scale."""
         return self._plot("rounds.regret", _FINISHED, filters, clip)
 
     def plot_optimal(self, **filters: Unpack[Filters]) -> Figure:
@@ -74,7 +77,7 @@ class Plots(ABC):
         )
 
     def plot_setting(self, name: str | None = None, **filters: Unpack[Filters]) -> Figure:
-        """Regret curves across the values of one axis, of an algorithm or a data set; by default the first."""
+        """Regret curves across the values of an algorithm's or a data set's axis; by default the first."""
         from banditsweep.results.figures.rounds import setting_names
 
         _check("axis", name, setting_names(self._now().entries))
@@ -100,11 +103,9 @@ class Plots(ABC):
         self, baseline: str | None = None, *, at: int | None = None, **filters: Unpack[Filters]
     ) -> Figure:
         """Differences paired by seed, from `baseline` or else from the best on each problem."""
-        now = self._now()
         if baseline is not None and "experiment" not in filters:
-            filters["experiment"] = [e.experiment for e in now.entries if baseline in (e.label, e.algorithm)][
-                :1
-            ]
+            chosen = self._now().select(dataset=filters.get("dataset"))
+            filters["experiment"] = [e.experiment for e in chosen if baseline in (e.label, e.algorithm)][:1]
         return self._plot(
             "standings.differences", "two variants that finished one seed", filters, baseline, at
         )
@@ -122,9 +123,9 @@ class Plots(ABC):
     def plot_compute(
         self, cost: str | None = None, *, hardware: str | None = None, **filters: Unpack[Filters]
     ) -> Figure:
-        """Regret against "seconds" (the default, where trials ran alone) or "gradient_steps", with the front."""
+        """Regret against "seconds" (the default, if trials ran alone) or "gradient_steps"."""
         self._check_hardware(hardware)
-        if cost is None and any(entry.spec["solo"] and entry.done for entry in self._now().select(**filters)):
+        if cost is None and any(entry.spec["solo"] and entry.done for entry in self._chosen(filters)):
             cost = "seconds"
         return self._plot(
             "timing.compute", _SOLO if cost == "seconds" else _FINISHED, filters, cost, hardware

@@ -124,7 +124,7 @@ class Results(Plots):
         dataset: Filter = None,
         algorithm: Filter = None,
     ) -> pd.DataFrame:
-        """Each variant's mean regret with its 95% t-interval, and whether it is `best` or `tied` with the best."""
+        """Each variant's mean regret and 95% t-interval, and whether it is `best` or `tied` with it."""
         import pandas as pd
 
         from banditsweep.results.comparison import compare
@@ -169,7 +169,7 @@ class Results(Plots):
         dataset: Filter = None,
         algorithm: Filter = None,
     ) -> pd.DataFrame:
-        """Across each experiment's problems: mean rank, regret relative to `random`, and its interquartile mean."""
+        """Across problems: mean rank, regret relative to `random`, and its interquartile mean."""
         import pandas as pd
 
         from banditsweep.results.comparison import Overall, across, compare

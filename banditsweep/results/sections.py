@@ -4,6 +4,8 @@ from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass, field, replace
 from functools import partial
 
+import numpy as np
+
 from banditsweep.results import grids, wording
 from banditsweep.results.comparison import Score, across, compare
 from banditsweep.results.figures import rounds, searches, standings, timing
@@ -99,20 +101,13 @@ def _headline(answers: Sequence[Answer]) -> str:
         surely = {"clear": ", and is shown to beat all the others", "close": ", but not by a clear margin"}
         first = answers[0]
         return f"{first.winner} has the lowest regret on {first.problem}{surely.get(first.sureness, '')}."
-    (leader, led), *others = sorted(wins.items(), key=lambda pair: -len(pair[1]))
-    share = (
-        f"{len(led)} of {len(answers)}"
-        if len(led) < len(answers)
-        else "both"
-        if len(led) == 2
-        else f"all {len(led)}"
-    )
-    rest = wording.listing([f"{label} on {len(own)}" for label, own in others], 3)
-    surely_on = "none" if not clear else "each" if clear == len(answers) else str(clear)
-    return (
-        f"{leader} has the lowest regret on {share} problems{f'; {rest}' if rest else ''}. "
-        f"The leader is shown to beat all the others on {surely_on} of them."
-    )
+    leads = [f"{label} on {len(own)}" for label, own in sorted(wins.items(), key=lambda pair: -len(pair[1]))]
+    who = f"Of {len(answers)} problems, the lowest regret goes to {wording.listing(leads, 4)}."
+    if len(wins) == 1 and all(answer.winner for answer in answers):
+        who = f"{answers[0].winner} has the lowest regret on every problem."
+    if clear in (0, len(answers)):
+        return f"{who} {'Every' if clear else 'No'} lead is statistically clear."
+    return f"{who} The lead is statistically clear on {clear} of {len(answers)}."
 
 
 def _drawings(studio: Studio, entries: Sequence[Entry]) -> Iterator[Drawing]:
@@ -146,6 +141,8 @@ def _drawings(studio: Studio, entries: Sequence[Entry]) -> Iterator[Drawing]:
         yield each_problem(rounds.diagnostic, name)
     for name in dict.fromkeys(name for entry in entries for name in entry.axes):
         yield each_problem(rounds.setting, name)
+    yield each_problem(rounds.optimal)
+    yield each_problem(_reward)
     # An experiment that borrows another's winners does not show that one's searches again.
     own = {
         search.spec["name"]
@@ -155,10 +152,16 @@ def _drawings(studio: Studio, entries: Sequence[Entry]) -> Iterator[Drawing]:
     unborrowed = [e if e.spec["study"] in own else replace(e, spec=e.spec | {"study": None}) for e in entries]
     for algorithm, members in grouped(unborrowed, lambda entry: entry.algorithm).items():
         yield partial(_renamed, partial(searches.heatmap, studio, members), f"-{algorithm}", f": {algorithm}")
-    yield each_problem(rounds.optimal)
-    yield each_problem(rounds.reward)
     yield partial(searches.history, studio, unborrowed)
     yield partial(searches.importances, studio, unborrowed)
+
+
+def _reward(studio: Studio, entries: Sequence[Entry]) -> Chart | None:
+    """Where the right arm pays 1 and the others nothing, this would be the share of optimal choices again."""
+    curves = studio.series.curves(list(studio.legible(entries)[0])).values()
+    if all(np.allclose(bands["reward"].moments.mean, bands["optimal"].moments.mean) for bands in curves):
+        return None
+    return rounds.reward(studio, entries)
 
 
 def _renamed(drawing: Drawing, name: str, title: str) -> Chart | None:

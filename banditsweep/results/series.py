@@ -9,28 +9,11 @@ import numpy as np
 import pyarrow as pa
 
 from banditsweep.outcome import Recording
+from banditsweep.results.arrays import PARAMETERS, numbers, recordings
 from banditsweep.results.snapshot import Entry, Snapshot
 from banditsweep.results.statistics import Moments
 
 POINTS = 200  # on a drawn curve
-WINDOWS = 50  # over which a rate is averaged
-PARAMETERS = "parameters"
-
-
-def numbers(values: pa.Array) -> np.ndarray:
-    """A view of an array without nulls. `to_numpy` would import pandas."""
-    return np.from_dlpack(values)
-
-
-def recordings(cell: pa.ListScalar) -> dict[str, Recording]:
-    return {
-        item["name"].as_py(): Recording(
-            item["every"].as_py(),
-            numbers(item["values"].values).reshape(-1, item["width"].as_py()),
-            item["sketched"].as_py(),
-        )
-        for item in cell.values or ()
-    }
 
 
 def stream(
@@ -72,6 +55,11 @@ def checkpoints(rounds: int, points: int) -> np.ndarray:
     return np.unique(np.linspace(0, rounds, points + 1).round().astype(np.int32))
 
 
+def _windows(entry: Entry) -> np.ndarray:
+    """The edges of the windows that a rate is averaged over. 1,500 choices give it an sd near 1%."""
+    return checkpoints(entry.rounds, min(max(entry.rounds * len(entry.spec["seeds"]) // 1500, 10), 100))
+
+
 def _window_sums(values: np.ndarray, edges: np.ndarray) -> np.ndarray:
     return np.add.reduceat(values, edges[:-1], dtype=np.float64)
 
@@ -84,16 +72,16 @@ class Series:
         self._curves: dict[Entry, dict[str, Band]] = {}
 
     def curves(self, entries: Sequence[Entry]) -> dict[Entry, dict[str, Band]]:
-        """Cumulative `regret`; and, averaged over the window that ends at each round, `optimal` and `reward`."""
+        """Cumulative `regret`; and `optimal` and `reward`, over the window that ends at each round."""
         new: dict[Entry, dict[str, Band]] = {}
         for entry in entries:
             if entry.done and entry not in self._curves:
-                fine, coarse = checkpoints(entry.rounds, POINTS), checkpoints(entry.rounds, WINDOWS)[1:]
+                fine, coarse = checkpoints(entry.rounds, POINTS), _windows(entry)[1:]
                 at = {"regret": fine, "optimal": coarse, "reward": coarse}
                 new[entry] = {name: Band(rounds, Moments(len(rounds))) for name, rounds in at.items()}
         for entry, _, cells in stream(self._snapshot, list(new), ["regrets", "rewards"]):
             regrets, rewards = (numbers(cell.values) for cell in cells)
-            fine, coarse = checkpoints(entry.rounds, POINTS), checkpoints(entry.rounds, WINDOWS)
+            fine, coarse = checkpoints(entry.rounds, POINTS), _windows(entry)
             bands = new[entry]
             bands["regret"].moments.add(np.append(0.0, _window_sums(regrets, fine).cumsum()))
             bands["optimal"].moments.add(_window_sums(regrets == 0, coarse) / np.diff(coarse))
@@ -109,7 +97,7 @@ class Series:
         return _in_order(bands, entries)
 
     def distances(self, entries: Sequence[Entry]) -> tuple[dict[Entry, Band], bool]:
-        """How far each seed's parameters are from the mean of the seeds' last ones; and if any is a sketch."""
+        """How far each seed's parameters are from the mean of the last ones; and if any is a sketch."""
         centres: dict[Entry, Moments] = {}
         sketched = False
         for entry, recording in self._recorded(entries, PARAMETERS):

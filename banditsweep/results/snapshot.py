@@ -9,7 +9,7 @@ from typing import Any, Generic, TypeVar
 from banditsweep.errors import InputError, suggest
 from banditsweep.manifest import Study, Variant
 from banditsweep.results import wording
-from banditsweep.results.labels import grouped, problem_labels, variant_labels
+from banditsweep.results.labels import grouped, problem_labels, titled, variant_labels
 from banditsweep.results.store import Folder
 
 Filter = str | Sequence[str] | None
@@ -67,9 +67,6 @@ class Entry(Labelled[Variant]):
         return "; ".join(f"{wording.seeds(seeds)} {kind}" for kind, seeds in kinds.items() if seeds)
 
 
-L = TypeVar("L", Entry, Search)
-
-
 class Snapshot:
     def __init__(self, folder: Folder) -> None:
         self.folder = folder
@@ -94,7 +91,10 @@ class Snapshot:
 
     @cached_property
     def entries(self) -> list[Entry]:
-        entries = _labelled(Entry, self.manifest["variants"])
+        specs = self.manifest["variants"]
+        problems = problem_labels(specs)
+        labels = variant_labels(specs, [label for label, _ in problems])
+        entries = [Entry(spec, *a, *b) for spec, a, b in zip(specs, problems, labels, strict=True)]
         status, errors = self.column("status"), self.column("error")
         for entry in entries:
             spec = entry.spec
@@ -115,12 +115,22 @@ class Snapshot:
 
     @cached_property
     def searches(self) -> list[Search]:
-        return _labelled(Search, self.manifest["studies"])
+        """A study is named by the axes that name the variants that it tunes, so that the two read alike."""
+        tuned = grouped(self.entries, lambda entry: (entry.experiment, entry.spec["study"]))
+        searches = []
+        for study in self.manifest["studies"]:
+            entries = tuned.get((study["experiment"], study["name"]), [])
+            data = study["dataset_settings"] | {"arms": study["arms"]}
+            problem = {name: data[name] for e in entries for name in e.problem_axes if name in data}
+            axes = {n: study["settings"].get(n) for e in entries for n in e.axes if n in study["axes"]}
+            names = titled(study["dataset"], problem), titled(study["algorithm"], axes)
+            searches.append(Search(study, names[0], problem, names[1], axes))
+        return searches
 
     def select(
         self, experiment: Filter = None, dataset: Filter = None, algorithm: Filter = None
     ) -> list[Entry]:
-        """The entries that pass every filter. A filter is one or more labels, or patterns as in a sweep file."""
+        """The entries that pass every filter: labels, or patterns as in a sweep file."""
         entries = _matching(self.entries, "experiment", experiment, lambda e: [e.experiment])
         entries = _matching(entries, "data set", dataset, lambda e: [e.dataset, e.problem])
         return _matching(entries, "algorithm", algorithm, lambda e: [e.algorithm, e.label])
@@ -146,14 +156,6 @@ def gap_notes(entries: Iterable[Entry]) -> list[str]:
         ]
         notes.append(f"{gaps.capitalize()}: {wording.listing(places, 12, '; ')}.")
     return notes
-
-
-def _labelled(kind: type[L], specs: Sequence[Any]) -> list[L]:
-    problems = problem_labels(specs)
-    labels = variant_labels(specs, [label for label, _ in problems])
-    return [
-        kind(spec, *problem, *label) for spec, problem, label in zip(specs, problems, labels, strict=True)
-    ]
 
 
 def _matching(

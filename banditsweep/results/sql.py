@@ -12,11 +12,12 @@ from typing import Any
 import duckdb
 import numpy as np
 import pyarrow as pa
-from rich.cells import cell_len
 
 from banditsweep.errors import InputError, suggest
 from banditsweep.results import formats
+from banditsweep.results.arrays import arrow_array, numbers
 from banditsweep.results.columns import free_name
+from banditsweep.results.curves import Curves, current_trials
 from banditsweep.results.snapshot import Snapshot
 from banditsweep.results.tables import Tables
 
@@ -27,7 +28,8 @@ _TYPES = {
     pa.float64(): "DOUBLE",
     pa.list_(pa.float32()): "FLOAT[]",
 }
-Batches = Iterator[list[tuple[Any, ...]]]
+_NUMERIC = (pa.types.is_integer, pa.types.is_floating, pa.types.is_decimal)
+Batches = Iterator[list[list[Any]]]  # each is a list of columns
 
 
 @contextmanager
@@ -70,9 +72,6 @@ def _define_curves(database: duckdb.DuckDBPyConnection, snapshot: Snapshot) -> N
     not use, so nothing else is read. Scanning the Parquet files instead reads every column, and a join to
     drop stale and repeated trials makes DuckDB hold all the curves in memory.
     """
-    from banditsweep.results.curves import Curves, arrow_array, current_trials
-    from banditsweep.results.series import numbers
-
     curves = Curves(snapshot)
     rows = arrow_array(np.array(current_trials(snapshot), np.int64))
     stored = snapshot.index.select(["trial_id", "rounds"]).take(rows).append_column("place", rows)
@@ -94,7 +93,9 @@ def _define_curves(database: duckdb.DuckDBPyConnection, snapshot: Snapshot) -> N
         columns.append(f'curve_{i}(place, round) AS "{quoted}"')
     database.execute(
         f"CREATE VIEW curves AS SELECT trial_id, round, {', '.join(columns)} "
-        "FROM (SELECT trial_id, place, unnest(range(1, rounds + 1)) AS round FROM store.finished)"
+        "FROM (SELECT trial_id, place, unnest(range(start, least(start + 256, rounds + 1))) AS round "
+        # In two steps, because DuckDB makes the ranges of 2,048 rows at once.
+        "FROM (SELECT *, unnest(range(1, rounds + 1, 256)) AS start FROM store.finished))"
     )
 
 
@@ -111,28 +112,32 @@ def _plain(value: Any) -> Any:
     return value
 
 
-def _text(schema: pa.Schema, batches: Batches) -> Iterator[str]:
-    def shown(value: Any) -> str:
-        if isinstance(value, float):
-            return f"{value:.7g}" if abs(value) < 1e7 else f"{value:.15g}"
-        return "" if value is None else formats.one_line(str(value))
+def _shown(value: Any) -> str:
+    if isinstance(value, float):
+        return f"{value:.7g}" if abs(value) < 1e7 else f"{value:.15g}"
+    return "" if value is None else formats.one_line(str(value))
 
-    names = [formats.one_line(name) for name in schema.names]
-    numeric = [
-        pa.types.is_integer(t) or pa.types.is_floating(t) or pa.types.is_decimal(t) for t in schema.types
-    ]
-    widths = [0] * len(names)
+
+def _text(schema: pa.Schema, batches: Batches) -> Iterator[str]:
+    numeric = [any(test(kind) for test in _NUMERIC) for kind in schema.types]
+    widths = [0] * len(schema)
     for number, batch in enumerate(batches):
-        rows = [names] * (number == 0) + [[shown(value) for value in row] for row in batch]
-        widths = [max(width, *map(cell_len, cells)) for width, *cells in zip(widths, *rows, strict=True)]
-        if number == 0:
-            rows.insert(1, ["-" * width for width in widths])
-        yield "".join("  ".join(map(formats.padded, row, widths, numeric)).rstrip() + "\n" for row in rows)
+        columns = []
+        for i, values in enumerate(batch):
+            cells = [_shown(value) for value in [schema.names[i]] * (number == 0) + values]
+            distinct = set(cells)
+            widths[i] = max(widths[i], *map(formats.cell_len, distinct))
+            padded = {cell: formats.padded(cell, widths[i], numeric[i]) for cell in distinct}
+            columns.append([padded[cell] for cell in cells])
+            if number == 0:
+                columns[i].insert(1, "-" * widths[i])
+        yield "".join("  ".join(row).rstrip() + "\n" for row in zip(*columns, strict=True))
 
 
 def _csv(schema: pa.Schema, batches: Batches) -> Iterator[str]:
     yield formats.csv_lines([schema.names])
-    yield from map(formats.csv_lines, batches)
+    for batch in batches:
+        yield formats.csv_lines(zip(*batch, strict=True))
 
 
 def _json(schema: pa.Schema, batches: Batches) -> Iterator[str]:
@@ -141,7 +146,7 @@ def _json(schema: pa.Schema, batches: Batches) -> Iterator[str]:
     separator = "\n"
     yield "["
     for batch in batches:
-        for row in batch:
+        for row in zip(*batch, strict=True):
             record = dict(zip(names, map(_plain, row), strict=True))
             yield separator + json.dumps(record, default=str, ensure_ascii=False)
             separator = ",\n"
@@ -155,7 +160,6 @@ def formatted(snapshot: Snapshot, query: str, format: str) -> Iterator[str]:
         raise InputError(f"format: there is no format {format!r}. {suggest(format, writers)}")
     with executed(snapshot, query) as answer:
         reader = answer.to_arrow_reader(_BATCH)
-        batches = (
-            list(zip(*(column.to_pylist() for column in batch.columns), strict=True)) for batch in reader
-        )
-        yield from writers[format](reader.schema, chain([next(batches, [])], filter(None, batches)))
+        batches = ([column.to_pylist() for column in batch.columns] for batch in reader if len(batch))
+        first = next(batches, [[] for _ in reader.schema])  # an empty answer still has its header
+        yield from writers[format](reader.schema, chain([first], batches))

@@ -24,13 +24,14 @@ def counts(entries: Iterable[Entry]) -> tuple[int, int, int]:
     kinds: tuple[set[object], ...] = (set(), set(), set())
     for entry in entries:
         ids = dict(zip(entry.spec["seeds"], entry.spec["trial_ids"], strict=False))
-        for kind, seeds in zip(kinds, (entry.done, entry.failed, entry.missing), strict=True):
+        fates: list[Iterable[int]] = [entry.done, entry.failed, entry.missing]
+        for kind, seeds in zip(kinds, fates, strict=True):
             kind.update(ids.get(seed, (entry, seed)) for seed in seeds)
     return len(kinds[0]), len(kinds[1]), len(kinds[2])
 
 
 def failures(snapshot: Snapshot) -> list[Failure]:
-    """Failed reported trials, and search trials that raised. A search point that diverges is just a result."""
+    """Failed reported trials, and search trials that raised: one that diverges is just a result."""
     failed = [
         (error, f"{entry.label} on {entry.problem}", seed)
         for entry in snapshot.entries
@@ -63,7 +64,8 @@ def _tuning(snapshot: Snapshot) -> str:
     closed = sum(not study["open"] for study in studies)
     return (
         f"Tuning: {closed:,} of {len(studies):,} studies finished; {len(rows):,} of the "
-        f"{wording.count(len(ids), 'trial')} asked for so far have run{f', {diverged:,} diverged' * bool(diverged)}."
+        f"{wording.count(len(ids), 'trial')} asked for so far have run"
+        f"{f', {diverged:,} diverged' * bool(diverged)}."
     )
 
 

@@ -8,7 +8,8 @@ import pyarrow as pa
 import pyarrow.compute as pc
 import pyarrow.parquet as pq
 
-from banditsweep.results.columns import SettingColumns, arrow_table
+from banditsweep.results.arrays import arrow_table
+from banditsweep.results.columns import SettingColumns
 from banditsweep.results.snapshot import Entry, Search, Snapshot
 from banditsweep.results.store import Folder
 
@@ -81,7 +82,7 @@ class Tables:
     def _finished(self, ids: Sequence[str], seeds: Sequence[int]) -> dict[str, list[Any]]:
         stored = self._snapshot.rows
         kept = [i for i, trial_id in enumerate(ids) if trial_id in stored]
-        found = {"trial_id": [ids[i] for i in kept], "seed": [seeds[i] for i in kept]}
+        found: dict[str, list[Any]] = {"trial_id": [ids[i] for i in kept], "seed": [seeds[i] for i in kept]}
         columns = {name: self._snapshot.column(name) for name in ("status", "error")}
         return found | {name: [column[stored[ids[i]]] for i in kept] for name, column in columns.items()}
 

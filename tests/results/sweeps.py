@@ -96,7 +96,7 @@ class Sweep:
         return variant
 
     def tune(self, algorithm, points, miss, dataset="toy", sampler="grid", **spec):
-        """A finished study over `points`, and its winner's variant. Where `miss` gives None, a point diverges."""
+        """A finished study over `points`, and its winner's variant. Where `miss` is None, they diverge."""
         name, seeds, asked = f"{algorithm} on {dataset}", [1_000_000, 1_000_001], []
         for point in points:
             rate = miss(**point)

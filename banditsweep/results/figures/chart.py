@@ -31,6 +31,8 @@ class Panel:
     note: str = ""
     x: dict[str, Any] = field(default_factory=dict)  # axis options
     y: dict[str, Any] = field(default_factory=dict)
+    x_title: str = ""  # where the panels of a chart differ
+    y_title: str = ""
 
 
 @dataclass(slots=True)
@@ -43,6 +45,7 @@ class Chart:
     panels: list[Panel]
     warnings: list[str] = field(default_factory=list)  # drawn in the figure, so that they travel with it
     rows: list[str] = field(default_factory=list)  # names down the y axis, the same in every panel
+    fact: str = ""  # likewise drawn in the figure
     columns: int = 3  # at most
     colour_bars: bool = False
 
@@ -51,25 +54,33 @@ class Chart:
         line = 1.35 * font
         names = [textwrap.shorten(name, 48, placeholder="…") if " " in name else name for name in self.rows]
         left = 5.6 * font if not names else (max(map(len, names)) * LETTER + 1.5) * font
-        right = (5.5 if self.colour_bars else 1.6) * font
-        gap = (11 if self.colour_bars else 2.6 if names else 4.8) * font
+        right = (4.6 if self.colour_bars else 2) * font
+        gap = (10.5 if self.colour_bars else 3.2 if names else 4.8) * font
         count = len(self.panels)
         columns = 2 if count == 4 else min(count, self.columns)
         rows = math.ceil(count / columns)
         inner = width - left - right
         across = (inner - gap * (columns - 1)) / columns
-        tall = (len(names) + 0.4) * 1.7 * font if names else min(0.74 * across, 25 * font)
+        tall = (
+            (len(names) + 0.4) * 1.7 * font
+            if names
+            else min((0.86 if columns > 2 else 0.74) * across, 25 * font)
+        )
 
         titles = [_wrapped(panel.title, across, font * 1.1) for panel in self.panels]
         notes = [_wrapped(panel.note, across + gap / 2, font * 0.8) for panel in self.panels]
         head = line * max(len(a) + len(b) for a, b in zip(titles, notes, strict=True)) + 0.5 * font
-        own_x = any("title" in panel.x for panel in self.panels)
+        own_x = any(panel.x_title for panel in self.panels)
         between = head + (4.4 if own_x else 3) * font
         plot = rows * tall + (rows - 1) * between
 
         traces = _placed(self.panels)
-        above = [f'<span style="color:{WARNING}">{text}</span>' for warning in self.warnings
-                 for text in _wrapped(warning, width - 2 * font, font * 0.95)]  # fmt: skip
+        remarks = [(MUTED, self.fact), *((WARNING, warning) for warning in self.warnings)]
+        above = [
+            f'<span style="color:{colour}">{text}</span>'
+            for colour, remark in remarks
+            for text in _wrapped(remark, width - 2 * font, font * 0.95)
+        ]
         if heading:
             title = [f"<b>{text}</b>" for text in _wrapped(self.title, width, font * 1.2)]
             above = [*title, *_wrapped(self.caption, width - 2 * font, font * 0.95), *above]
@@ -85,14 +96,17 @@ class Chart:
             x0, y1 = column * (across + gap) / inner, 1 - row * (tall + between) / plot
             x1, y0 = min(x0 + across / inner, 1), max(y1 - tall / plot, 0)
             suffix = str(i + 1) if i else ""
-            x_title = self.x_title if i + columns >= count else ""
-            y_title = self.y_title if column == 0 else ""
-            x = _axis(x_title, [x0, x1], f"y{suffix}", font) | {"nticks": int(across / (4.6 * font)) + 1}
+            x_title = panel.x_title or self.x_title * (i + columns >= count)
+            y_title = panel.y_title or self.y_title * (column == 0)
+            x = _axis(x_title, [x0, x1], f"y{suffix}", font) | {"nticks": int(across / (5.2 * font)) + 1}
             y = _axis(y_title, [y0, y1], f"x{suffix}", font)
             if names:
                 y |= {"tickvals": list(range(len(names))), "ticktext": [escaped(name) for name in names]}
                 y |= {"range": [len(names) - 0.4, -0.6], "showticklabels": column == 0, "ticks": ""}
-            layout[f"xaxis{suffix}"], layout[f"yaxis{suffix}"] = x | panel.x, y | panel.y
+            layout[f"xaxis{suffix}"], layout[f"yaxis{suffix}"] = (
+                x | _thinned(panel.x, across, font),
+                y | _thinned(panel.y, tall, font, upright=True),
+            )
             small = f'<span style="color:{MUTED};font-size:{font * 0.85:.1f}px">{{}}</span>'
             words = [*(f"<b>{text}</b>" for text in titles[i]), *map(small.format, notes[i])]
             annotations.append(_text("<br>".join(words), x0, y1, yshift=2, yanchor="bottom"))
@@ -100,10 +114,15 @@ class Chart:
                 if self.colour_bars and trace["xaxis"] == f"x{suffix}":
                     _add_colour_bar(trace, x1, y0, y1, font)
         layout |= {
-            "width": width, "height": round(top + plot + bottom), "template": {"layout": {}},
+            "width": width,
+            "height": round(top + plot + bottom),
+            "template": {"layout": {}},
             "margin": {"l": left, "r": right, "t": top, "b": bottom},
             "font": {"family": FONT, "size": font, "color": INK},
-            "paper_bgcolor": "white", "plot_bgcolor": "white", "barmode": "stack", "hovermode": "closest",
+            "paper_bgcolor": "white",
+            "plot_bgcolor": "white",
+            "barmode": "stack",
+            "hovermode": "closest",
             "hoverlabel": {"namelength": -1},
             "annotations": [annotation for annotation in annotations if annotation["text"]],
             "showlegend": any(trace["showlegend"] for trace in traces),
@@ -115,6 +134,14 @@ class Chart:
 
 def _wrapped(text: str, room: float, font: float) -> list[str]:
     return [escaped(line) for line in textwrap.wrap(text, max(int(room / (LETTER * 0.92 * font)), 8))]
+
+
+def _thinned(axis: dict[str, Any], room: float, font: int, upright: bool = False) -> dict[str, Any]:
+    """With every second or third of its named ticks, if there is no room for them all."""
+    words = axis.get("ticktext", [])
+    each = 1.1 * font if upright else (max(map(len, words), default=0) * 0.5 + 0.3) * font
+    step = math.ceil(len(words) * each / room)
+    return axis | {key: axis[key][::step] for key in ("tickvals", "ticktext") if step > 1}
 
 
 def _placed(panels: list[Panel]) -> list[Trace]:
@@ -139,14 +166,24 @@ def _legend_rows(traces: list[Trace], room: float, font: int) -> int:
 
 def _axis(title: str, domain: list[float], anchor: str, font: int) -> dict[str, Any]:
     return {
-        "domain": domain, "anchor": anchor, "title": axis_title(title), "tickfont": {"size": font * 0.9},
-        "gridcolor": GRID, "zeroline": False, "showline": True, "linecolor": "#9aa5b1",
-        "ticks": "outside", "ticklen": 3, "tickcolor": "#9aa5b1", "tickangle": 0, "minexponent": 2,
+        "domain": domain,
+        "anchor": anchor,
+        "title": _axis_title(title, font),
+        "tickfont": {"size": font * 0.9},
+        "gridcolor": GRID,
+        "zeroline": False,
+        "showline": True,
+        "linecolor": "#9aa5b1",
+        "ticks": "outside",
+        "ticklen": 3,
+        "tickcolor": "#9aa5b1",
+        "tickangle": 0,
+        "tickformat": ",.6~g",
     }
 
 
-def axis_title(text: str) -> dict[str, Any]:
-    return {"text": escaped(text), "standoff": 6, "font": {"color": MUTED}}
+def _axis_title(text: str, font: int) -> dict[str, Any]:
+    return {"text": escaped(text), "standoff": 6, "font": {"color": MUTED, "size": font}}
 
 
 def _text(text: str, x: float, y: float, **options: Any) -> dict[str, Any]:
@@ -156,7 +193,7 @@ def _text(text: str, x: float, y: float, **options: Any) -> dict[str, Any]:
 
 def _add_colour_bar(trace: Trace, x: float, low: float, high: float, font: int) -> None:
     bar = {"x": x, "y": low, "yanchor": "bottom", "len": high - low, "thickness": 0.7 * font, "ypad": 0}
-    bar |= {"xpad": 5, "outlinewidth": 0, "tickfont": {"size": font * 0.8}}
+    bar |= {"xpad": 5, "outlinewidth": 0, "tickfont": {"size": font * 0.8}, "tickformat": ",.6~g"}
     if trace["type"] == "heatmap":
         trace["colorbar"] = bar
     elif "colorscale" in trace.get("marker", {}):

@@ -6,15 +6,16 @@ from typing import Any
 import numpy as np
 
 from banditsweep.results import wording
+from banditsweep.results.arrays import PARAMETERS
 from banditsweep.results.figures.chart import Chart, Panel
-from banditsweep.results.figures.style import DASHES, SYMBOLS, Look, Studio, band_traces, gap_warnings
+from banditsweep.results.figures.style import DASHES, SYMBOLS, Look, Studio, band_traces, gap_warnings, scale
 from banditsweep.results.labels import grouped, titled
-from banditsweep.results.series import PARAMETERS, WINDOWS, Band
+from banditsweep.results.series import Band
 from banditsweep.results.snapshot import Entry, by_problem
 
 BANDS = "Lines are means over seeds, and bands 95% t-intervals."
-# Viridis, stopping short of its yellow.
-RAMP = np.array([[68, 1, 84], [59, 82, 139], [33, 145, 140], [94, 201, 98], [200, 200, 30]])
+# From dark blue to orange, growing lighter all the way, so that it reads in grey too.
+RAMP = np.array([[13, 8, 135], [126, 3, 168], [204, 71, 120], [245, 145, 55]])
 
 
 def _panels(looks: Mapping[Entry, Look], bands: Mapping[Entry, Band]) -> list[tuple[list[Entry], Panel]]:
@@ -66,10 +67,16 @@ def _rate(
         panels = _panels(looks, bands)
         for members, panel in panels:
             panel.x = {"range": [0, members[0].rounds]}
+            off = studio.dwarfing(members)
+            means = np.concatenate([bands[entry].moments.mean for entry in members if entry not in off])
+            margin = 0.12 * float(np.ptp(means)) or 0.1
+            low, high = float(means.min()) - margin, float(means.max()) + margin
+            panel.y = {"range": [low, high]}
             if name == "optimal":
-                highest = max(bands[entry].moments.mean.max() for entry in members)
-                panel.y = {"tickformat": "~%", "range": [0, float(min(1.15 * highest, 1.02)) or 1]}
-        caption = f"{meaning}, in up to {WINDOWS} windows, each drawn at its last round. {BANDS}"
+                panel.y = {"range": [max(low, 0), min(high, 1 + margin / 6)], "tickformat": "~%"}
+            if below := [looks[entry].name for entry in members if bands[entry].moments.mean[-1] < low]:
+                panel.note = f"Below the scale: {wording.listing(below, 3)}"
+        caption = f"{meaning}, in the window that ends at each point. {BANDS}"
         return (
             Chart(name, title, caption, "round", y_title, [p for _, p in panels], warnings)
             if panels
@@ -99,18 +106,20 @@ def distance(studio: Studio, entries: Sequence[Entry]) -> Chart | None:
             if len(apart) == len({e.label for e in bands})
             else f"The seeds of {wording.listing(apart)}"
         )
-        start = f"{who} did not share a start (no init_seed), so a network's distance mostly reflects where it began."
+        start = f"{who} did not share a start (no init_seed), so a network's distance mostly shows its start."
     caption = (
         f"The Euclidean distance from each seed's parameters to the mean of the seeds' last ones. {BANDS}"
     )
     caption += " Long vectors were sketched, which keeps distances to about 1%." * sketched
     if any(len(entry.done) == 1 for entry in bands):
         warnings.append("With one seed, the distance is to that seed's own last parameters.")
-    panels = [panel for _, panel in _panels(looks, bands)]
-    for panel in panels:
-        panel.y = {"rangemode": "tozero"}
+    panels = []
+    for members, panel in _panels(looks, bands):
+        means = np.concatenate([bands[entry].moments.mean for entry in members])
+        panel.y = scale(means.tolist(), 20) or {"rangemode": "tozero"}
+        panels.append(panel)
     title = "Distance of the parameters from their final mean"
-    return Chart("distance", title, caption, "round", "distance", panels, [start, *warnings])
+    return Chart("distance", title, caption, "round", "distance", panels, warnings, fact=start)
 
 
 def diagnostic_names(entries: Sequence[Entry]) -> list[str]:
@@ -119,7 +128,8 @@ def diagnostic_names(entries: Sequence[Entry]) -> list[str]:
 
 def diagnostic(studio: Studio, entries: Sequence[Entry], name: str | None = None) -> Chart | None:
     names = diagnostic_names(entries)
-    if not names or (name := name or names[0]) not in names:
+    name = name or next(iter(names), "")
+    if name not in names:
         return None
     looks, warnings = studio.legible([entry for entry in entries if name in entry.spec["record"]])
     panels = [panel for _, panel in _panels(looks, studio.series.diagnostic(list(looks), name))]
@@ -163,7 +173,7 @@ def setting(studio: Studio, entries: Sequence[Entry], name: str | None = None) -
     values = ordered([value(entry) for entry in swept])
     looks = {}
     for i, each in enumerate(map(wording.value, values)):
-        place = i / max(len(values) - 1, 1) * (len(RAMP) - 1) * (0.7 if len(values) < 4 else 1)
+        place = i / max(len(values) - 1, 1) * (len(RAMP) - 1)
         colour = bytes(round(np.interp(place, range(len(RAMP)), channel)) for channel in RAMP.T).hex()
         looks[each] = Look(f"{name}={each}", f"#{colour}", DASHES[i % len(DASHES)], SYMBOLS[0], i + 1)
     panels = [

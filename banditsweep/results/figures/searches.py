@@ -9,14 +9,14 @@ import numpy as np
 
 from banditsweep.manifest import Point
 from banditsweep.results import statistics, wording
-from banditsweep.results.figures.chart import INK, Chart, Panel, Trace, axis_title, escaped
+from banditsweep.results.figures.chart import INK, Chart, Panel, Trace, escaped
 from banditsweep.results.figures.rounds import ordered
-from banditsweep.results.figures.style import SYMBOLS, Studio, gap_warnings
+from banditsweep.results.figures.style import SYMBOLS, Studio, gap_warnings, scale
 from banditsweep.results.labels import grouped, titled
 from banditsweep.results.snapshot import Entry, Search
 
 Result = tuple[dict[str, Any], float]  # settings, and their mean regret: NaN if there is none
-HEAT = {"colorscale": "Viridis", "reversescale": True}
+HEAT = {"colorscale": [[0, "#f3f8fc"], [0.35, "#b3d1e8"], [0.7, "#3f83bb"], [1, "#12365c"]]}
 
 
 def _first_rung(search: Search) -> list[Point]:
@@ -50,16 +50,13 @@ def heatmap(
     studio: Studio, entries: Sequence[Entry], x: str | None = None, y: str | None = None
 ) -> Chart | None:
     panels, drawn = [], []
-    for members in grouped(entries, lambda entry: (entry.problem, entry.algorithm)).values():
-        if pair := _pair(list(members[0].axes), x, y):
-            slices = grouped(members, lambda e: titled(e.algorithm, e.axes, *pair))
-            for label, own in slices.items():
-                results = [(e.axes, studio.regret(e) if e.complete else math.nan) for e in own]
-                if panel := _heat_panel(
-                    f"{label} on {own[0].problem}", f"after {own[0].rounds:,} rounds", results, *pair
-                ):
-                    panels.append(panel)
-                    drawn += own
+    pairs = {entry: pair for entry in entries if (pair := _pair(list(entry.axes), x, y))}
+    slices = grouped(pairs, lambda e: f"{titled(e.algorithm, e.axes, *pairs[e])} on {e.problem}")
+    for title, own in slices.items():
+        results = [(entry.axes, studio.regret(entry) if entry.complete else math.nan) for entry in own]
+        if panel := _heat_panel(title, f"after {own[0].rounds:,} rounds", results, *pairs[own[0]]):
+            panels.append(panel)
+            drawn += own
     searches = []
     for search in studio.snapshot.searches_of(entries):
         if pair := _pair(names := _searched(search), x, y):
@@ -73,13 +70,11 @@ def heatmap(
     if not panels:
         return None
     caption = (
-        "Mean cumulative regret: lighter is better, and the lowest is outlined. Each panel has its own scale. "
-        "A blank failed, broke a rule, or has not finished."
+        "Mean cumulative regret: lighter is better, and the lowest is outlined. Each panel has its own "
+        "scale. A blank failed, broke a rule, or has not finished."
     )
     warnings = gap_warnings(drawn) + _unfinished(searches)
-    return Chart(
-        "heatmap", "Regret over two settings", caption, "", "", panels, warnings, columns=2, colour_bars=True
-    )
+    return Chart("heatmap", "Regret over two settings", caption, "", "", panels, warnings, colour_bars=True)
 
 
 def _heat_panel(title: str, note: str, results: Sequence[Result], x: str, y: str) -> Panel | None:
@@ -93,24 +88,21 @@ def _heat_panel(title: str, note: str, results: Sequence[Result], x: str, y: str
         [[p[wording.value(s.get(n))] for p, n in zip(places, (x, y), strict=True)] for s, _ in finished]
     )
     regrets = np.array([regret for _, regret in finished])
-    axes = [
-        {"title": axis_title(name), "showgrid": False} | _ticks(values)
-        for name, values in zip((x, y), levels, strict=True)
-    ]
+    axes = [{"showgrid": False} | _ticks(values) for values in levels]
     meta = {"problem": title, "x": levels[0], "y": levels[1], "role": "regret"}
     if len(levels[0]) * len(levels[1]) <= 3 * len(results):
         z = np.full((len(levels[1]), len(levels[0])), np.nan)
         np.fmin.at(z, (cells[:, 1], cells[:, 0]), regrets)
-        places_shown = wording.decimals(regrets)
+        places_shown = wording.decimals(regrets) if (regrets % 1).any() else 0
         cell: Trace = {
             "type": "heatmap",
-            "z": np.where(np.isnan(z), None, z).tolist(),
+            "z": [[None if math.isnan(v) else v for v in row] for row in z.tolist()],
             "xgap": 1,
             "ygap": 1,
             **HEAT,
         }
         cell |= {"meta": meta, "hoverongaps": False, "hovertemplate": "%{z:,.4~r}<extra></extra>"}
-        if max(z.shape) <= 9:
+        if max(z.shape) <= 7:
             cell["text"] = [
                 ["" if np.isnan(v) else wording.number(v, places_shown) for v in row] for row in z
             ]
@@ -129,8 +121,7 @@ def _heat_panel(title: str, note: str, results: Sequence[Result], x: str, y: str
             at[key] = cells[:, i]
             if all(type(value) in (int, float) for value in values):
                 at[key] = np.array(values)[cells[:, i]]
-                spread = {"type": "log", "dtick": 1} if values[0] > 0 and values[-1] > 30 * values[0] else {}
-                axes[i] = {"title": axes[i]["title"], "exponentformat": "power", **spread}
+                axes[i] = scale(values, 30)
         marker = {"color": regrets, "size": 9, "line": {"color": INK, "width": 0.4}, **HEAT}
         cell = {"type": "scatter", "mode": "markers", "marker": marker, "meta": meta, **at}
         cell["hovertemplate"] = "%{x:.3~g}, %{y:.3~g}: %{marker.color:,.4~r}<extra></extra>"
@@ -140,16 +131,14 @@ def _heat_panel(title: str, note: str, results: Sequence[Result], x: str, y: str
             **{key: [v[regrets.argmin()]] for key, v in at.items()},
         }
         lowest["marker"] = {"symbol": "square-open", "size": 17, "color": INK}
-    return Panel(title, [cell, lowest | {"hoverinfo": "skip"}], note, *axes)
+    return Panel(title, [cell, lowest | {"hoverinfo": "skip"}], note, axes[0], axes[1], x, y)
 
 
 def _ticks(values: Sequence[Any]) -> dict[str, Any]:
     words = [wording.brief(value) for value in values]
-    step = math.ceil(len(words) * (max(map(len, words)) + 1) / 50) if len(words) > 4 else 1
-    return {
-        "tickvals": list(range(len(words)))[::step],
-        "ticktext": [escaped(word) for word in words[::step]],
-    }
+    if len(set(words)) < len(words):
+        words = [wording.value(value) for value in values]
+    return {"tickvals": list(range(len(words))), "ticktext": [escaped(word) for word in words]}
 
 
 def history(studio: Studio, entries: Sequence[Entry]) -> Chart | None:
@@ -157,7 +146,7 @@ def history(studio: Studio, entries: Sequence[Entry]) -> Chart | None:
     labels = list(dict.fromkeys(search.label for search in searches))
     panels = []
     for (problem, rounds), members in grouped(searches, lambda s: (s.problem, s.spec["rungs"][0])).items():
-        traces, lows = [], []
+        traces = []
         for search in members:
             regrets = np.array([np.nan if p["regret"] is None else p["regret"] for p in _first_rung(search)])
             if not np.isfinite(regrets).any():
@@ -169,20 +158,15 @@ def history(studio: Studio, entries: Sequence[Entry]) -> Chart | None:
                 )
             x = np.arange(1, len(regrets) + 1, dtype=np.int32)
             dots = look.trace(problem, search.label, "points", x=x, y=np.float32(regrets), mode="markers")
-            dots["marker"] |= {"size": 4, "opacity": 0.4}
+            dots["marker"] |= {"size": 5, "opacity": 0.55}
             best = look.trace(
                 problem, search.label, x=x, y=np.float32(np.fmin.accumulate(regrets)), mode="lines"
             )
             best["line"]["shape"] = "hv"
             traces += [dots, best]
-            lows.append(float(np.nanmin(regrets)))
         if traces:
             points = np.concatenate([trace["y"] for trace in traces])
-            y = (
-                {"type": "log", "minorloglabels": "complete"}
-                if min(lows) > 0 and np.nanmax(points) > 5 * min(lows)
-                else {}
-            )
+            y = scale(points[np.isfinite(points)].tolist(), 5)
             panels.append(Panel(problem, traces, f"search of {rounds:,} rounds", y=y))
     if not panels:
         return None
@@ -238,8 +222,8 @@ def importances(studio: Studio, entries: Sequence[Entry]) -> Chart | None:
     if not panels:
         return None
     caption = (
-        "The share of the variance of regret, over a search's points, that each setting explains alone. The rest "
-        "is interaction and noise, and in a small search noise alone gives every setting some share."
+        "The share of the variance of regret, over a search's points, that each setting explains alone. "
+        "The rest is interaction and noise. In a small search, noise alone gives every setting some share."
     )
     return Chart(
         "importances",
@@ -250,5 +234,5 @@ def importances(studio: Studio, entries: Sequence[Entry]) -> Chart | None:
         panels,
         _unfinished(searches),
         rows,
-        4,
+        columns=4,
     )

@@ -35,7 +35,7 @@ def differences(
         traces = []
         for entry, gap in gaps.items():
             look, mean, y = looks[entry], gap.estimate.mean, [rows.index(looks[entry].name)]
-            words = f"{wording.interval(mean, gap.estimate.half, signed=True)}, {wording.count(gap.estimate.n, 'pair')}"
+            words = f"{wording.interval(mean, gap.estimate.half, signed=True)}, n = {gap.estimate.n}"
             point = look.trace(entry.problem, entry.label, x=[mean], y=y, mode="markers", showlegend=False)
             point["error_x"] = error_bars([gap.estimate], look.colour)
             point["hovertemplate"] = f"%{{meta.shown}}<br>{words}: {gap.verdict}<extra></extra>"
@@ -57,7 +57,7 @@ def differences(
     against = "the best on each problem" if baseline is None else baseline
     caption = (
         f"Regret less that of {against}{f', after {at:,} rounds' if at else ''}, paired by seed, with 95% "
-        "t-intervals. A filled point differs at the 5% level after Holm's correction; a hollow one is not shown to."
+        "t-intervals. A point is filled if it differs at the 5% level after Holm's correction."
     )
     x_title = f"regret less {'the best' if baseline is None else baseline}"
     return Chart("differences", "Paired differences", caption, x_title, "", panels, warnings, rows)
@@ -77,7 +77,9 @@ def arm_families(entries: Sequence[Entry]) -> dict[str, list[Entry]]:
     return {title: own for title, own in families.items() if len({e.spec["arms"] for e in own}) > 1}
 
 
-def arms_panel(title: str, estimates: Mapping[Entry, Estimate], looks: Mapping[Entry, Look]) -> Panel:
+def arms_panel(
+    title: str, estimates: Mapping[Entry, Estimate], looks: Mapping[Entry, Look], timed: bool = False
+) -> Panel:
     traces = []
     for name, members in grouped(estimates, lambda entry: looks[entry].name).items():
         members.sort(key=lambda entry: entry.spec["arms"])
@@ -88,7 +90,9 @@ def arms_panel(title: str, estimates: Mapping[Entry, Estimate], looks: Mapping[E
         )
     counts = sorted({entry.spec["arms"] for entry in estimates})
     ticks = {"tickvals": counts} if min(np.diff(counts), default=1) * 7 >= counts[-1] - counts[0] else {}
-    return Panel(title, traces, x=ticks, y=dict(scale([each.mean for each in estimates.values()])))
+    # Times stay on a linear scale, since what matters is how fast they grow.
+    y_axis = {"rangemode": "nonnegative"} if timed else scale([each.mean for each in estimates.values()])
+    return Panel(title, traces, x=ticks, y=y_axis)
 
 
 def arms(studio: Studio, entries: Sequence[Entry]) -> Chart | None:

@@ -1,8 +1,9 @@
 """How each algorithm looks, the same in every figure, and the traces that are drawn in that look."""
 
 import statistics
-from collections.abc import Mapping, Sequence
+from collections.abc import Sequence
 from dataclasses import dataclass, replace
+from functools import partial
 from typing import Any
 
 import numpy as np
@@ -14,10 +15,12 @@ from banditsweep.results.series import Band, Series
 from banditsweep.results.snapshot import Entry, Snapshot, gap_notes
 from banditsweep.results.statistics import Estimate
 
-# Okabe and Ito's palette for colour-blind readers, less the yellow that vanishes on white.
-COLOURS = ("#0072B2", "#D55E00", "#009E73", "#CC79A7", "#E69F00", "#56B4E9", "#222222")
+# Okabe and Ito's palette for colour-blind readers, less the yellow that vanishes on white. Those seven are
+# drawn solid. Later algorithms get a dash too, since no longer list of colours can be told apart by everyone.
+SOLID = ("#0072B2", "#D55E00", "#009E73", "#CC79A7", "#E69F00", "#56B4E9", "#222222")
+COLOURS = (*SOLID, "#882255", "#332288", "#999933", "#8C510A")
 GREY = "#8A8A8A"
-DASHES = ("solid", "6px,3px", "8px,3px,2px,3px", "2px,2px", "14px,4px")
+DASHES = ("solid", "6px,3px", "8px,3px,2px,3px", "14px,4px", "3px,2px")
 SYMBOLS = (
     *("circle", "square", "diamond", "triangle-up", "triangle-down", "cross", "x", "star", "pentagon"),
     *("hourglass", "bowtie", "triangle-left", "triangle-right", "hexagram", "star-square", "diamond-tall"),
@@ -37,12 +40,10 @@ class Look:
     def trace(self, problem: str, label: str, role: str = "mean", **options: Any) -> Trace:
         """`meta` says what a trace shows, for those who edit or check a figure."""
         return {
-
-                "type": "scatter",
-                "name": escaped(self.name),
-                "legendgroup": self.name,
-                "legendrank": self.rank
-            ,
+            "type": "scatter",
+            "name": escaped(self.name),
+            "legendgroup": self.name,
+            "legendrank": self.rank,
             "showlegend": role == "mean",
             "meta": {"problem": problem, "variant": label, "role": role, "shown": escaped(label)},
             "line": {"color": self.colour, "dash": self.dash, "width": 1.8},
@@ -66,7 +67,8 @@ class Studio:
         uses = {entry.algorithm: entry.spec["use"] for entry in snapshot.entries}
         grey = next((name for name, use in uses.items() if use == "random"), None)
         for i, name in enumerate(name for name in uses if name != grey):
-            colour, dash = COLOURS[i % len(COLOURS)], DASHES[i // len(COLOURS) % len(DASHES)]
+            colour = COLOURS[i % len(COLOURS)]
+            dash = DASHES[0 if i < len(SOLID) else 1 + (i - len(SOLID)) % (len(DASHES) - 1)]
             self._algorithms[name] = Look(name, colour, dash, SYMBOLS[i % len(SYMBOLS)], i + 1)
         if grey is not None:
             self._algorithms[grey] = Look(grey, GREY, "2px,3px", "circle-open", len(uses) + 1)
@@ -90,7 +92,7 @@ class Studio:
         return statistics.fmean(self.snapshot.by_seed(entry, "regret").values())
 
     def legible(self, entries: Sequence[Entry]) -> tuple[dict[Entry, Look], list[str]]:
-        """The entries to draw, and what the reader must be told about those that are not whole or not there."""
+        """The entries to draw, and warnings about those that lack seeds or are not drawn."""
         finished = [entry for entry in entries if entry.done]
         problems = grouped(finished, lambda entry: entry.problem).values()
         if len({entry.label for entry in finished}) <= max(MOST_LINES, len({e.algorithm for e in finished})):
@@ -104,14 +106,14 @@ class Studio:
         return {entry: self.algorithm(entry.algorithm) for entry in best}, [warning, *gap_warnings(entries)]
 
     def dwarfing(self, entries: Sequence[Entry]) -> set[Entry]:
-        """Those of one problem whose regret would flatten the rest: `random`, and any far above the median."""
+        """Those of one problem that would flatten the rest: `random`, and any far above the median."""
         regrets = {entry: self.regret(entry) for entry in entries}
         learners = {entry: regret for entry, regret in regrets.items() if entry.spec["use"] != "random"}
         if not learners or not max(learners.values()):
             return set()
-        limit = 4 * statistics.median(learners.values()) or np.inf
+        limit = 2 * statistics.median(learners.values()) or np.inf
         top = max(regret for regret in learners.values() if regret <= limit)
-        return {entry for entry, regret in regrets.items() if regret > 1.5 * top}
+        return {entry for entry, regret in regrets.items() if regret > 1.8 * top}
 
 
 def gap_warnings(entries: Sequence[Entry]) -> list[str]:
@@ -125,15 +127,18 @@ def band_traces(lines: Sequence[tuple[Entry, Look, Band]]) -> list[Trace]:
     bands, means = [], []
     for entry, look, band in lines:
         mean, half = band.moments.mean, band.moments.half
-        names = entry.problem, entry.label
+        draw = partial(look.trace, entry.problem, entry.label)
         if (known := np.isfinite(half)).any():
-            edge = {"x": band.rounds[known], "mode": "lines", "line": {"width": 0}}
+            edge: dict[str, Any] = {"x": band.rounds[known], "mode": "lines", "line": {"width": 0}}
             edge |= {"hoverinfo": "skip", "hovertemplate": None}
-            fill = {"fill": "tonexty", "fillcolor": look.tint(0.13)}
-            bands.append(look.trace(*names, "low", y=np.float32(mean - half)[known], **edge))
-            bands.append(look.trace(*names, "high", y=np.float32(mean + half)[known], **edge, **fill))
+            fill: dict[str, Any] = {
+                "fill": "tonexty",
+                "fillcolor": look.tint(0.15 if len(lines) < 7 else 0.075),
+            }
+            bands.append(draw("low", y=(mean - half)[known].astype("f4"), **edge))
+            bands.append(draw("high", y=(mean + half)[known].astype("f4"), **edge, **fill))
         mode = "lines+markers" if look.marked or len(mean) == 1 else "lines"
-        trace = look.trace(*names, x=band.rounds, y=np.float32(mean), mode=mode)
+        trace = draw(x=band.rounds, y=mean.astype("f4"), mode=mode)
         trace["marker"]["maxdisplayed"] = 7
         means.append(trace)
     return bands + means
@@ -144,12 +149,17 @@ def error_bars(estimates: Sequence[Estimate], colour: str) -> dict[str, Any]:
     return {"array": halves, "color": colour, "thickness": 1.2, "width": 2}
 
 
-def scale(values: Sequence[float]) -> Mapping[str, Any]:
-    """Axis options: logarithmic where one value would otherwise flatten the others."""
-    if min(values) > 0 and max(values) > 12 * min(values):
-        return {
-            "type": "log",
-            "dtick": "D2" if max(values) < 150 * min(values) else 1,
-            "minorloglabels": "complete",
-        }
-    return {}
+def scale(values: Sequence[float], ratio: float = 12) -> dict[str, Any]:
+    """Axis options: logarithmic where the largest value would otherwise flatten the others."""
+    low, high = min(values, default=0), max(values, default=0)
+    if low <= 0 or high <= ratio * low:
+        return {}
+    ends = np.log10([low, high])
+    margin = 0.08 * (ends[1] - ends[0])
+    steps = "D2" if high < 100 * low else 1  # at 1, 2 and 5, or at each power of ten
+    return {
+        "type": "log",
+        "range": (ends + np.array([-margin, margin])).tolist(),
+        "dtick": steps,
+        "minorloglabels": "complete",
+    }

@@ -29,12 +29,12 @@ def machines(studio: Studio, entries: Sequence[Entry]) -> Counter[str]:
 
 def _timed(
     studio: Studio, entries: Sequence[Entry], hardware: str | None
-) -> tuple[dict[Entry, Look], list[str]]:
-    """The entries cut down to the trials whose times may be compared; by default, on the commonest hardware."""
+) -> tuple[dict[Entry, Look], list[str], str]:
+    """The entries cut down to trials whose times may be compared; by default, on the commonest hardware."""
     counts = machines(studio, entries)
-    hardware = hardware or max(counts, key=counts.__getitem__, default=None)
+    hardware = hardware or max(counts, key=counts.__getitem__, default="")
     if hardware not in counts:
-        return {}, []
+        return {}, [], ""
     sizes, kinds = studio.snapshot.column("stack_size"), studio.snapshot.column("hardware")
     solo = [
         replace(
@@ -47,7 +47,7 @@ def _timed(
     said = f"Each trial ran alone on {hardware}."
     if others := sum(len(entry.done) for entry in entries) - counts[hardware]:
         said += f" Left out: {wording.count(others, 'trial')} from a stack or from other hardware."
-    return looks, [said, *warnings]
+    return looks, warnings, said
 
 
 def _estimate(studio: Studio, entry: Entry, columns: Sequence[str], unit: float = 1) -> Estimate:
@@ -60,7 +60,7 @@ def _microseconds(studio: Studio, entry: Entry, part: str) -> Estimate:
 
 
 def time(studio: Studio, entries: Sequence[Entry], hardware: str | None = None) -> Chart | None:
-    looks, warnings = _timed(studio, entries, hardware)
+    looks, warnings, fact = _timed(studio, entries, hardware)
     rows = list(dict.fromkeys(look.name for look in looks.values()))
     panels = []
     for members in by_problem(looks):
@@ -82,20 +82,29 @@ def time(studio: Studio, entries: Sequence[Entry], hardware: str | None = None) 
     if not panels:
         return None
     caption = "Means over seeds, with the 95% t-interval of the total."
-    return Chart("time", "Time per round", caption, "µs per round", "", panels, warnings, rows)
+    return Chart("time", "Time per round", caption, "µs per round", "", panels, warnings, rows, fact)
 
 
 def time_by_arms(studio: Studio, entries: Sequence[Entry], hardware: str | None = None) -> Chart | None:
-    looks, warnings = _timed(studio, [e for own in arm_families(entries).values() for e in own], hardware)
+    looks, warnings, fact = _timed(
+        studio, [e for own in arm_families(entries).values() for e in own], hardware
+    )
     panels = [
         arms_panel(
-            f"{title}: {part}", {entry: _microseconds(studio, entry, part) for entry in members}, looks
+            f"{title}: {part}",
+            {entry: _microseconds(studio, entry, part) for entry in members},
+            looks,
+            timed=True,
         )
         for title, members in arm_families(list(looks)).items()
         for part in PARTS
     ]
     title = "Time against the number of arms"
-    return Chart("time-by-arms", title, BARS, "arms", "µs per round", panels, warnings) if panels else None
+    return (
+        Chart("time-by-arms", title, BARS, "arms", "µs per round", panels, warnings, fact=fact)
+        if panels
+        else None
+    )
 
 
 def compute(
@@ -105,11 +114,14 @@ def compute(
     cost = cost or ("seconds" if machines(studio, entries) else "gradient_steps")
     if cost not in COSTS:
         raise InputError(f"cost: there is no cost {cost!r}. {suggest(cost, COSTS)}")
-    looks, warnings = _timed(studio, entries, hardware) if cost == "seconds" else studio.legible(entries)
+    looks, warnings, fact = (
+        _timed(studio, entries, hardware) if cost == "seconds" else (*studio.legible(entries), "")
+    )
+    every_seed = {(entry.problem, entry.label): entry for entry in entries}  # hardware limits only times
     panels = []
     for members in by_problem(looks):
         costs = {entry: _estimate(studio, entry, COSTS[cost]).mean for entry in members}
-        regrets = {entry: _estimate(studio, entry, ["regret"]) for entry in members}
+        regrets = {e: _estimate(studio, every_seed[e.problem, e.label], ["regret"]) for e in members}
         whole = [entry for entry in members if entry.complete]
         best = statistics.pareto_front([costs[e] for e in whole], [regrets[e].mean for e in whole])
         front = Look("the front", GREY, "solid", "circle-open", 10_000).trace(
@@ -118,7 +130,10 @@ def compute(
             "front",
             x=[costs[whole[i]] for i in best],
             y=[regrets[whole[i]].mean for i in best],
-            mode="lines+markers", showlegend=True, hoverinfo="skip", hovertemplate=None,
+            mode="lines+markers",
+            showlegend=True,
+            hoverinfo="skip",
+            hovertemplate=None,
         )
         front["line"] |= {"shape": "hv", "width": 1}
         front["marker"]["size"] = 16
@@ -129,9 +144,18 @@ def compute(
             point["marker"]["size"] = 9
             traces.append(point | {"error_y": error_bars([own], look.colour)})
         x, y = scale([*costs.values()]), scale([each.mean for each in regrets.values()])
-        panels.append(Panel(members[0].problem, traces, x={**x, **({"dtick": 1} if x else {})}, y=dict(y)))
+        panels.append(Panel(members[0].problem, traces, x={**x, **({"dtick": 1} if x else {})}, y=y))
     if not panels:
         return None
     caption = f"{BARS} On the front, nothing is both cheaper and better."
     x_title = f"{cost.replace('_', ' ')} per trial"
-    return Chart("compute", "Regret against compute", caption, x_title, "cumulative regret", panels, warnings)
+    return Chart(
+        "compute",
+        "Regret against compute",
+        caption,
+        x_title,
+        "cumulative regret",
+        panels,
+        warnings,
+        fact=fact,
+    )
