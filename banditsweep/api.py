@@ -57,7 +57,9 @@ def run(
     from banditsweep.orchestrator.options import Options
 
     options = Options.checked(workers, address, device, memory, time_limit, wait)
-    results, _ = execute(sweep, out, options, set, only, reuse, dry_run, smoke, quiet)
+    results, _ = execute(
+        sweep, out, options, overrides=set, only=only, reuse=reuse, dry_run=dry_run, smoke=smoke, quiet=quiet
+    )
     if report and results is not None:
         results.report()
     return results  # type: ignore[return-value]  # None only for a dry run
@@ -74,12 +76,13 @@ def execute(
     sweep: str | Path | Mapping[str, Any],
     out: str | Path | None,
     options: "Options",
-    overrides: str | Sequence[str] | Mapping[str, Any],
-    only: str | Sequence[str],
-    reuse: str | Path | Sequence[str | Path],
-    dry_run: bool,
-    smoke: bool,
-    quiet: bool,
+    *,
+    overrides: str | Sequence[str] | Mapping[str, Any] | None = None,
+    only: str | Sequence[str] | None = None,
+    reuse: str | Path | Sequence[str | Path] | None = None,
+    dry_run: bool = False,
+    smoke: bool = False,
+    quiet: bool = False,
 ) -> "tuple[Results | None, int]":
     """All of `run` but the report. Also returns how many trials failed just now, in searches too."""
     from banditsweep.orchestrator.archive import open_for_reuse

@@ -62,7 +62,15 @@ def run(
 
         options = Options.checked(workers, address, device, memory, time_limit, wait)
         results, failed = execute(
-            sweep, out, options, overrides or (), only or (), reuse or (), dry_run, smoke, quiet
+            sweep,
+            out,
+            options,
+            overrides=overrides,
+            only=only,
+            reuse=reuse,
+            dry_run=dry_run,
+            smoke=smoke,
+            quiet=quiet,
         )
         if results is None:
             return

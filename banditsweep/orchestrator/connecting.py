@@ -7,8 +7,6 @@ import socket
 from pathlib import Path
 from unittest import mock
 
-import psutil
-
 from banditsweep.errors import InputError
 from banditsweep.orchestrator.options import GB
 
@@ -25,6 +23,9 @@ def start_embedded(workers: int | None, trials: int, folder: Path) -> None:
         RAY_AUTH_TOKEN=secrets.token_hex(32),
         # An idle worker is kept, for a new one would import torch again.
         RAY_kill_idle_workers_interval_ms="0",
+        # The raylet would sleep for a second whenever it starts a moment before its object store.
+        RAY_raylet_client_connect_timeout_milliseconds="20",
+        RAY_raylet_client_num_connect_attempts="1500",
         RAY_task_events_report_interval_ms="0",
         RAY_enable_metrics_collection="0",
         OMP_NUM_THREADS="1",
@@ -33,7 +34,7 @@ def start_embedded(workers: int | None, trials: int, folder: Path) -> None:
     )
     import ray
     from ray._private.node import Node
-    from ray._private.utils import get_num_cpus
+    from ray._private.utils import estimate_available_memory, get_num_cpus
 
     # The API server is what probes, and has no public switch. The two monitors would only delay the start.
     unwanted = dict.fromkeys(("start_api_server", "start_monitor", "start_log_monitor"), mock.DEFAULT)
@@ -42,7 +43,7 @@ def start_embedded(workers: int | None, trials: int, folder: Path) -> None:
             address="local",
             num_cpus=min(workers or max(1, int(get_num_cpus())), trials),
             include_dashboard=False,
-            object_store_memory=min(4 * GB, psutil.virtual_memory().total // 8),
+            object_store_memory=min(4 * GB, estimate_available_memory() // 6),
             log_to_driver=False,
             logging_level=logging.ERROR,
             _temp_dir=str(folder),

@@ -4,6 +4,7 @@ import json
 from collections.abc import Sequence
 from contextlib import closing, suppress
 from functools import lru_cache
+from importlib import import_module
 
 from banditsweep.machine import Machine
 from banditsweep.orchestrator import pools
@@ -19,7 +20,6 @@ from banditsweep.orchestrator.scheduler import Scheduler
 from banditsweep.orchestrator.tally import Tally
 from banditsweep.outcome import Outcome
 from banditsweep.results.store import Folder, StoreError, Writer
-from banditsweep.results.tables import write_tables
 from banditsweep.sweeps.plan import Plan
 from banditsweep.sweeps.trial import Setup, Trial
 
@@ -70,8 +70,8 @@ class Driver:
             if self._backlog and not self._on_cluster:
                 pools.check_this_machine(self._options)
             self._saver = Saver(self._writer, self._progress.say)
+            self._publisher = Publisher(self._plan, self._folder, self._saver)
             try:
-                self._publisher = Publisher(self._plan, self._folder, self._saver)
                 self._compute(self._tally.queued + later)
                 self._save(journal=True)
                 self._saver.wait()
@@ -91,10 +91,14 @@ class Driver:
             closing(pools.open_pool(self._options, trials, self._on_advance)) as pool,
             closing(self._progress),
         ):
-            # A cluster that cannot be joined leaves the folder as it was.
-            while self._on_cluster and not self._scheduler.is_ready:
+            # A cluster that cannot serve leaves an earlier sweep's tables and report as they were.
+            while self._on_cluster and not (
+                self._publisher.is_first or self._scheduler.workers or self._tally.computed
+            ):
                 self._step(pool)
             self._publisher.begin(will_change=True)
+            if self._options.workers != 0:
+                self._saver.do(import_module, "pandas")  # pyarrow will want it, and Ray is still starting
             while self._scheduler.is_busy:
                 self._step(pool)
                 self._copy_reused()
@@ -174,8 +178,7 @@ class Driver:
     def _save(self, journal: bool) -> None:
         self._saver.do(self._writer.flush)
         self._copy_reused()
-        self._publisher.publish(journal)
-        self._saver.do(write_tables, self._folder)
+        self._publisher.end(self._tally.computed > 0, journal)
         self._saver.finish()
 
     def _save_what_is_finished(self, error: BaseException) -> None:
@@ -183,7 +186,7 @@ class Driver:
         is_interrupt = isinstance(error, KeyboardInterrupt)
         with suppress(Exception, KeyboardInterrupt), self._interrupts.deferred():
             try:
-                if self._tally.computed:
+                if self._publisher.has_begun or self._tally.computed:
                     self._save(journal=False)
             finally:
                 self._saver.finish()

@@ -2,42 +2,68 @@
 
 import json
 import time
+from collections.abc import Callable
 
 from banditsweep.orchestrator.saver import Saver
 from banditsweep.results.store import Folder, layout
+from banditsweep.results.tables import write_tables
 from banditsweep.sweeps.plan import Plan
 
-JOURNAL = "studies.log"
-LEAST_INTERVAL = 2.0  # seconds
+JOURNAL, REPORT = "studies.log", "report.html"
+# During a run each is rewritten after so many seconds, or more if it would take over 0.5% of the time.
+MANIFEST_EVERY, JOURNAL_EVERY, REST = 2.0, 60.0, 200
 
 
 class Publisher:
     def __init__(self, plan: Plan, folder: Folder, saver: Saver) -> None:
         self._plan, self._folder, self._saver = plan, folder, saver
         self._written = folder.read(layout.MANIFEST)
-        self._due = 0.0
         self._computed = 0
         self._has_studies = False
+        self._due: dict[Callable[[], None], float] = {}
+        self.has_begun = False
+
+    @property
+    def is_first(self) -> bool:
+        """Whether the folder shows no earlier sweep."""
+        return self._written is None
 
     def begin(self, will_change: bool) -> None:
         """Whatever happens to the run after this, no file shows the rows of an earlier sweep."""
+        self.has_begun = True
         manifest = self._manifest()
         if will_change or manifest != self._written:
             for name in set(layout.OWN_NAMES) - {layout.MANIFEST}:
                 self._saver.do(self._folder.delete, name)
         self._write(manifest)
-        self._due = time.monotonic() + LEAST_INTERVAL
 
     def refresh(self, computed: int) -> None:
-        """Publish the studies' progress, as often as takes a fiftieth of the driver's time."""
-        if self._has_studies and computed > self._computed and (start := time.monotonic()) >= self._due:
-            self._computed = computed
-            self.publish()
-            self._due = start + max(LEAST_INTERVAL, 50 * (time.monotonic() - start))
+        """Publish the studies' progress, if it is time."""
+        if not self._has_studies or computed == self._computed:
+            return
+        for publish, every in (
+            (self._publish_manifest, MANIFEST_EVERY),
+            (self._publish_journal, JOURNAL_EVERY),
+        ):
+            start = time.monotonic()
+            if start >= self._due.setdefault(publish, start + every):
+                self._computed = computed
+                publish()
+                self._due[publish] = start + max(every, REST * (time.monotonic() - start))
 
-    def publish(self, journal: bool = True) -> None:
+    def end(self, has_computed: bool, journal: bool) -> None:
+        if has_computed:  # somebody may have asked for a report in mid-run
+            self._saver.do(self._folder.delete, REPORT)
+        self._publish_manifest()
+        self._saver.do(write_tables, self._folder)
+        if journal:
+            self._publish_journal()
+
+    def _publish_manifest(self) -> None:
         self._write(self._manifest())
-        if journal and (log := self._plan.journal()) is not None:
+
+    def _publish_journal(self) -> None:
+        if (log := self._plan.journal()) is not None:
             self._saver.do(self._folder.write, JOURNAL, log)
 
     def _manifest(self) -> bytes:

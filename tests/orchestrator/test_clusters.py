@@ -45,8 +45,10 @@ def test_a_node_that_joins_late_and_sees_no_file_gives_the_local_table(tmp_path,
     out, expected = sweep.parent / "out", unbroken(sweep)
     cluster = Cluster(monkeypatch, tmp_path)
 
-    _, errors = command("run", sweep, "--out", out, "--address", ADDRESS, code=2, RAY_AUTH_TOKEN="wrong")
-    assert "RAY_AUTH_TOKEN" in errors and not (out / "sweep.json").exists()
+    earlier = sweep.parent / "unbroken"
+    wrongly = "run", sweep, "--out", earlier, "--address", ADDRESS, "--set", "seeds=13"
+    assert "ours is wrong or missing" in command(*wrongly, code=2, RAY_AUTH_TOKEN="wrong")[1]
+    assert everything(earlier) == expected and (earlier / "trials.parquet").exists()
 
     run = start("run", sweep, "--out", out, "--no-report", RAY_ADDRESS=ADDRESS)
     assert any("No node has a CPU" in line for line in run.stderr)

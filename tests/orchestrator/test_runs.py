@@ -10,7 +10,9 @@ import pytest
 
 import banditsweep
 from banditsweep import InputError
+from banditsweep.api import execute
 from banditsweep.orchestrator import attempt
+from banditsweep.orchestrator.options import Options
 from banditsweep.results.store import Folder
 from tests.orchestrator.sweeping import (
     COMMAND,
@@ -111,8 +113,7 @@ def test_a_failure_is_loud_and_local_and_is_tried_again(tmp_path, computed, monk
 def test_a_search_point_that_diverges_is_a_result_but_a_reported_trial_is_not(tmp_path, computed):
     wild = {"optimizer": "sgd", "clip_norm": 1e30, "tune": {"learning_rate": [0.01, 1e20]}}
     sweep = sweep_of(2, greedy=wild) | {"tuning": {"rounds": 60, "seeds": 2}}
-    options = banditsweep.orchestrator.options.Options.checked(workers=0)
-    results, failed = banditsweep.api.execute(sweep, tmp_path, options, (), (), (), False, False, True)
+    results, failed = execute(sweep, tmp_path, Options.checked(workers=0))
     assert failed == results.failed == 0 and (results.tuning.status == "failed").sum() == 2
     computed.clear()
     run_here(sweep, tmp_path)
