@@ -95,7 +95,7 @@ def _searches(studies: list[Study], done: Container[str]) -> str:
 def _settings(rules: Rules, values: dict[str, Any]) -> str:
     shown = {name: literal(value) for name, value in values.items()}
     shown |= {name: _listed(rule.values) for name, rule in rules.given.items() if rule.axis}
-    return pairs(shown | {name: f"{tie.times} × {tie.of}" for name, tie in rules.ties.items()})
+    return pairs(shown | {name: f"{tie.times} * {tie.of}" for name, tie in rules.ties.items()})
 
 
 def _listed(values: list[Any]) -> str:

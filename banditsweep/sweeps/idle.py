@@ -18,7 +18,7 @@ def idle_notes(recipes: Recipes, content: dict[str, Any]) -> Iterator[str]:
     idle += [at("algorithms", label) for label in content["algorithms"] if label not in algorithms]
     yield from (f"{place} is in no experiment, so it does not run." for place in idle)
 
-    written = [key for key in ("rounds", "seeds", "solo", "record") if key in content]
+    written: list[str] = [key for key in ("rounds", "seeds", "solo", "record") if key in content]
     written += [
         at("datasets", label, "rounds") for label in datasets if "rounds" in content["datasets"][label]
     ]

@@ -33,8 +33,8 @@ class _Memory(BaseJournalBackend):
 def write_journal(users: dict[Study, list[Variant]]) -> bytes:
     """One Optuna trial for each point, valued at its mean regret.
 
-    Under halving each rung is an intermediate value and a point that was dropped is pruned, so that
-    Optuna's best trial is the winner.
+    Under halving each rung is an intermediate value and a point that was dropped is pruned, with no
+    value: its regret over fewer rounds would look better than the winner's.
     """
     memory = _Memory()
     storage = JournalStorage(memory)
@@ -82,7 +82,7 @@ def _trial(
     steps = {point.setup.rounds: mean for point in career if (mean := point.regret) is not None}
     return optuna.trial.create_trial(
         state=state,
-        value=None if state == TrialState.RUNNING else regret,
+        value=regret if state == TrialState.COMPLETE else None,
         params=last.values | {name: literal(last.values[name]) for name in as_text},
         distributions=distributions,
         intermediate_values=steps if len(study.rungs) > 1 else None,

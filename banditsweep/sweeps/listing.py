@@ -13,7 +13,7 @@ from banditsweep.sweeps.reference import pairs, settings_rows, wrapped
 from banditsweep.sweeps.schema import Tuning
 from banditsweep.sweeps.source import presets
 
-_TABLES = {"model": ModelSettings, "tuning": Tuning}
+_TABLES: dict[str, type[Settings]] = {"model": ModelSettings, "tuning": Tuning}
 _MARGIN = 18
 
 

@@ -265,9 +265,15 @@ def _chosen(recipes: list[Recipe], only: Sequence[str]) -> set[Recipe]:
 
 
 def _data_notes(variants: Iterable[Variant]) -> Iterator[str]:
-    for site, experiment in dict.fromkeys((each.site, each.recipe.experiment) for each in variants):
+    """What the problems have to say; under the label alone, where that holds at several values of an axis."""
+    titles: dict[tuple[str, str], set[str]] = defaultdict(set)
+    for site, data, experiment in dict.fromkeys(
+        (v.site, v.recipe.data, v.recipe.experiment) for v in variants
+    ):
         for sentence in site.problem.describe(site.rounds, experiment.seeds):
-            yield f"{site.title}: {sentence}"
+            titles[data.label, sentence].add(site.title)
+    for (label, sentence), where in titles.items():
+        yield f"{where.pop() if len(where) == 1 else label}: {sentence}"
 
 
 def _check_records(variants: list[Variant]) -> None:

@@ -76,7 +76,7 @@ def _read(path: Path) -> dict[str, Any]:
         number = re.search(r"at line (\d+)", str(error))
         line = text.split("\n")[int(number[1]) - 1] if number else text.rstrip().rpartition("\n")[2]
         raise InputError(
-            f"{path} is not valid TOML: {error}\n    {line.strip()[:200]}\n"
+            f"{path} is not valid TOML: {error}. The line is {line.strip()[:200]!r}. "
             'Each key appears once, text needs straight "quotes", and true and false are lower case. '
             "`banditsweep init quickstart` writes a file to start from."
         ) from None

@@ -63,7 +63,7 @@ class Range(BaseModel):
     low: int | float
     high: int | float
     log: bool = False
-    points: int | None = Field(None, ge=2)
+    points: int | None = Field(default=None, ge=2)
     step: int | float | None = None
     integer: bool | None = None
 
