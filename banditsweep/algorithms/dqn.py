@@ -24,7 +24,7 @@ class DQN(NeuralPolicy):
 
     class Settings(ModelSettings):
         discount: float = setting(
-            0.5, "Weight of the next round's value", ge=0, lt=1, varies=True, search=[0.1, 0.5, 0.9]
+            0.1, "Weight of the next round's value", ge=0, lt=1, varies=True, search=[0.1, 0.5, 0.9]
         )
         epsilon: float = setting(
             1.0, "Probability of a uniform arm in round 1", ge=0, le=1, varies=True,

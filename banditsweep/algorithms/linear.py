@@ -20,7 +20,7 @@ class LinearPolicy(Policy):
     """One regression for each arm where arms share a context, and one for all where each brings its own."""
 
     records = ("parameters",)
-    imports = ("scipy.linalg",)
+    imports = ("scipy.linalg", "scipy.sparse")
     regression: ClassVar[type[Regression]] = Ridge
 
     def __init__(self, trials: Trials) -> None:

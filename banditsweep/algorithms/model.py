@@ -7,6 +7,7 @@ from typing import Annotated, Any, Literal, Self
 
 from pydantic import Field, model_validator
 
+from banditsweep.datasets.problem import Shape
 from banditsweep.settings import Settings, setting
 
 Steps = Annotated[int, Field(ge=1, le=1_000_000)] | Literal["pass"]
@@ -24,7 +25,7 @@ class ModelSettings(Settings):
     )
     optimizer: Literal["adam", "sgd"] = setting("adam", "As `torch.optim.Adam` or `torch.optim.SGD`")
     learning_rate: float = setting(
-        0.01, "Step size", gt=0, varies=True, search={"low": 1e-3, "high": 1e-1, "log": True, "points": 5}
+        0.007, "Step size", gt=0, varies=True, search={"low": 1e-3, "high": 1e-1, "log": True, "points": 5}
     )
     lr_decay: float = setting(
         500.0,
@@ -48,7 +49,15 @@ class ModelSettings(Settings):
     stop_over: Literal["batch", "pass"] = setting(
         "batch", "Whether `stop_loss` looks at each minibatch or at the mean over a pass's worth of them"
     )
-    warmup_pulls: int = setting(0, "Forced pulls of each arm, in turn, at the start", ge=0)
+    input_noise: float = setting(
+        0.0, "Standard deviation of fresh noise on each training context, against overfitting", ge=0
+    )
+    average: int = setting(
+        0, "Act with a moving average of the parameters over about this many fits; 0 uses the latest", ge=0
+    )
+    warmup_pulls: int | None = setting(
+        None, "Forced pulls of each arm, in turn, at the start. Unset: 3 where arms are classes, else 0", ge=0
+    )
     init_seed: int | None = setting(None, "Start every seed from this seed's parameters", ge=0)
 
     @model_validator(mode="after")
@@ -64,6 +73,11 @@ class ModelSettings(Settings):
         if not self.stop_loss:
             del values["stop_over"]
         return values
+
+    def forced_rounds(self, shape: Shape) -> int:
+        # Without a few pulls, one early miss can hide the commonest class from a near-greedy rule for good.
+        usual = 0 if shape.encoding == "per_arm" else 3
+        return shape.arms * (usual if self.warmup_pulls is None else self.warmup_pulls)
 
     def hidden_sizes(self) -> list[int]:
         return [self.width] * (self.depth - 1)

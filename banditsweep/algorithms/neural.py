@@ -35,7 +35,7 @@ class NeuralPolicy(Policy):
         self.model = self.new_model("model", extra=self.stored_columns())
         self.models = [self.model]
         self.counter = Pulls(self)
-        self._forced_rounds = self.settings.warmup_pulls * self.arms
+        self._forced_rounds = trials.settings[0].forced_rounds(self.shape)
         if self.uses_variance:
             ridge = self.xp.zeros(self.trials, 1) + getattr(self.settings, "ridge", 1.0)
             self._variance = GradientVariance(self.model, ridge)
@@ -99,7 +99,7 @@ class NeuralPolicy(Policy):
         return self.model.network.parameters[:, : self.model.layout.parameters]
 
     @property
-    def gradient_steps(self) -> int:
+    def gradient_steps(self) -> Array:
         return sum(model.optimizer.steps for model in self.models)
 
     @classmethod
@@ -109,10 +109,6 @@ class NeuralPolicy(Policy):
         if settings.loss == "logistic" and not shape.unit_rewards:
             return 'loss = "logistic" needs rewards between 0 and 1. Use loss = "squared" here.'
         return None
-
-    @classmethod
-    def runs_alone(cls, settings: Any) -> bool:
-        return settings.stop_loss > 0
 
     @classmethod
     def networks(cls, settings: Any) -> int:
@@ -142,7 +138,7 @@ class NeuralPolicy(Policy):
 
         sample = layout.inputs * (arms if whole and shape.encoding == "per_arm" else 1) + 6
         buffers = 8 * (rows + 3 * arms) * units + 24 * settings.batch_size * sample
-        hot = buffers + 4 * layout.row * (4 + 2 * cls.uses_variance)
+        hot = buffers + 4 * layout.row * (4 + 2 * cls.uses_variance + 2 * bool(settings.regularization))
         held = hot + 24 * layout.row + 4 * stored * sample + 48 * longest_fit * settings.batch_size
         count = cls.networks(settings)
         return Load(
@@ -150,4 +146,5 @@ class NeuralPolicy(Policy):
             count * (1 + acting + steps * step),
             count * held + 4 * shape.items,
             count * hot,
+            uneven=settings.stop_loss > 0,
         )

@@ -29,7 +29,7 @@ class NeuralLinear(NeuralPolicy):
         ridge: float = setting(0.25, "Prior precision", gt=0, varies=True, search=[0.025, 0.25, 2.5])
         a0: float = setting(6.0, "Prior shape of σ²", ge=1, varies=True)
         b0: float = setting(
-            0.5,
+            0.05,
             "Prior scale of σ²",
             gt=0,
             varies=True,
@@ -52,7 +52,7 @@ class NeuralLinear(NeuralPolicy):
         self.head = Ridge(self.xp, self.settings.ridge, *self._head_sizes(trials.settings[0], self.shape))
         # n and yᵀy − μᵀΛμ of each regression
         self.counts, self.residuals = self.xp.zeros(2, self.trials, self.head.heads, dtype="float64")
-        self._chunk = Minibatch(self.model.network, self.model.replay, _CHUNK, every_arm=self.model.every_arm)
+        self._chunk = Minibatch(self.model.actor, self.model.replay, _CHUNK, every_arm=self.model.every_arm)
 
     def scores(self, predicted: Array) -> Array:
         xp, settings = self.xp, self.settings

@@ -1,8 +1,10 @@
 """The user's own algorithm: a plain class, or a subclass of `NeuralPolicy`."""
 
 import inspect
+import re
 from dataclasses import dataclass
-from functools import cache
+from functools import cache, cached_property
+from importlib import import_module
 from pathlib import Path
 from typing import Self
 
@@ -55,7 +57,16 @@ class Own(Algorithm):
 
     @property
     def policy(self) -> type[Policy]:
+        if self._names_torch:
+            import_module(
+                "torch"
+            )  # even if it would do so only in a method: torch must be there to be seeded
         return as_policy(self.plugin.load())
+
+    @cached_property
+    def _names_torch(self) -> bool:
+        statement = re.compile(r"^\s*(import|from)\s.*\btorch\b", re.MULTILINE)
+        return any(statement.search(module.source or "") for module in self.plugin.modules.values())
 
     @property
     def fingerprint(self) -> str:

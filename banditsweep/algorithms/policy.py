@@ -32,6 +32,7 @@ class Load:
     trial_micros: float
     trial_bytes: float
     hot_bytes: float  # the part that every round touches, which should fit in the cache
+    uneven: bool = False  # trials do different amounts of work, so a stack waits for its slowest
 
 
 class Policy:
@@ -79,7 +80,7 @@ class Policy:
         return self.xp.argmax(scores, next(self._tie_keys))
 
     def of_arm(self, values: Array, arm: Array) -> Array:
-        """From [trials, arms, …], each trial's entry for its arm: [trials, …], or [trials, 1] from two axes."""
+        """Each trial's entry for its arm: [trials, n] of [trials, arms, n]; [trials, 1] of [trials, arms]."""
         if values.ndim == 2:
             return values.take(self._first_arm + arm)[:, None]
         if values.shape[1] == 1:
@@ -99,8 +100,8 @@ class Policy:
         raise NotImplementedError
 
     @property
-    def gradient_steps(self) -> int:
-        return 0
+    def gradient_steps(self) -> Array:
+        return np.zeros(self.trials, int)
 
     @classmethod
     def refusal(cls, settings: Any, shape: Shape) -> str | None:

@@ -7,8 +7,9 @@ from banditsweep.settings import setting
 
 
 class SquareCB(NeuralPolicy):
-    """Inverse gap weighting: with b = argmax f, arm a has probability 1 / (K + γ √t (f_b − f_a)); b has the rest.
+    """Inverse gap weighting: the worse an arm looks, the less often it is tried.
 
+    With b = argmax f, arm a has probability 1 / (K + γ √t (f(b) − f(a))), and b has the rest.
     Under the logistic and softmax losses f is the predicted reward, not the logit.
 
     Source: Foster and Rakhlin (2020), with γ growing as √t so that no horizon is needed.
@@ -25,7 +26,7 @@ class SquareCB(NeuralPolicy):
     def scores(self, predicted: Array) -> Array:
         xp, rewards = self.xp, self.model.loss.reward(predicted)
         gaps = xp.amax(rewards, axis=1, keepdims=True) - rewards
-        # Propose a uniform arm and accept it with K times its probability; the best arm takes what is refused.
+        # Propose a uniform arm and accept it with K times its probability; if not, play the best arm.
         draws = self.uniform("gap weighting", 2)
         proposed = xp.cast(draws[:, :1] * self.arms, "int64") == xp.arange(self.arms)
         accepted = draws[:, 1:] * (self.arms + self.settings.gamma * math.sqrt(self.round) * gaps) < self.arms

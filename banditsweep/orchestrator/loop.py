@@ -101,7 +101,7 @@ class _Game:
         paid = expected if blocks[0].rewards is None else by_trial("rewards")
         items = repeat(None) if blocks[0].items is None else xp.put(by_trial("items").astype(np.int64))
         played = xp.zeros(rounds, policy.trials, dtype="int64")
-        first_arm = xp.arange(policy.trials)[:, None] * policy.arms
+        first_arm = xp.arange(policy.trials) * policy.arms
 
         clock, select, update = xp.clock, policy.select, policy.update
         selecting = updating = 0.0
@@ -113,7 +113,7 @@ class _Game:
             arm = select(seen, identities)
             selecting += clock() - start
             played[index] = arm
-            reward = rewards.take(first_arm + arm[:, None])
+            reward = rewards.take(first_arm + arm)[:, None]
             start = clock()
             update(arm, reward)
             updating += clock() - start
@@ -134,9 +134,9 @@ class _Game:
         return rounds
 
     def outcomes(self) -> list[Outcome]:
-        return [self._outcome(trial) for trial in range(len(self._arms))]
+        return [self._outcome(*each) for each in enumerate(self._policy.gradient_steps.tolist())]
 
-    def _outcome(self, trial: int) -> Outcome:
+    def _outcome(self, trial: int, gradient_steps: int) -> Outcome:
         size = len(self._arms)
         if round := self._diverged_by[trial]:
             error = f"diverged by round {round:,}: its numbers are no longer finite"
@@ -146,7 +146,7 @@ class _Game:
             reward=float(self._rewards[trial].sum(dtype=np.float64)),
             select_seconds=self._select_seconds / size,
             update_seconds=self._update_seconds / size,
-            gradient_steps=self._policy.gradient_steps,
+            gradient_steps=gradient_steps,
             stack_size=size,
             arms=self._arms[trial],
             rewards=self._rewards[trial],

@@ -10,8 +10,8 @@ import numpy as np
 import torch
 
 from banditsweep.algorithms.registry import resolve
+from benchmarks.plain import linear, rules
 from benchmarks.plain.model import Luck
-from benchmarks.plain.rules import RULES
 
 
 def encode(shape, context):
@@ -36,7 +36,10 @@ def rounds_of(problem, seed, rounds):
 
 def plain_policy(algorithm, settings, shape, rounds, luck):
     resolved = resolve(algorithm).settings(**settings)
-    return RULES[algorithm](shape, SimpleNamespace(**dict(resolved)), rounds, luck)
+    if algorithm in linear.RULES:
+        return linear.RULES[algorithm](shape, resolved, rounds, luck)
+    named = SimpleNamespace(**dict(resolved), forced=resolved.forced_rounds(shape))
+    return rules.RULES[algorithm](shape, named, rounds, luck)
 
 
 def plain_regret(algorithm, settings, problem, seed, rounds):

@@ -1,5 +1,6 @@
 """One network with its samples and its optimiser, written the usual way."""
 
+import copy
 import math
 from itertools import pairwise
 
@@ -71,6 +72,8 @@ class Model:
         self.shape, self.settings, self.luck, self.name = shape, settings, luck, name
         self.network = Network(shape, settings)
         luck.start(name, self)
+        self.actor = copy.deepcopy(self.network) if settings.average else self.network
+        self.fits = 0
         self.start = [parameter.detach().clone() for parameter in self.network.parameters()]
         kind = torch.optim.Adam if settings.optimizer == "adam" else torch.optim.SGD
         self.optimizer = kind(
@@ -85,7 +88,7 @@ class Model:
 
     @torch.no_grad()
     def predict(self, contexts):
-        return self.network(contexts).flatten()
+        return self.actor(contexts).flatten()
 
     def reward(self, outputs):
         if self.settings.loss == "squared":
@@ -101,7 +104,10 @@ class Model:
         return slot
 
     def loss(self, rows, targets):
-        outputs = self.network(self.inputs[rows]).flatten(1)
+        inputs = self.inputs[rows]
+        if self.settings.input_noise:
+            inputs = inputs + self.settings.input_noise * self.luck.input_noise(self, rows)
+        outputs = self.network(inputs).flatten(1)
         if self.settings.loss == "softmax":
             logs = outputs.log_softmax(1)
             played = functional.one_hot(self.arms[rows], outputs.shape[1]).bool()
@@ -149,12 +155,16 @@ class Model:
                     if sum(losses) / judged_after < settings.stop_loss:
                         break
                     losses = []
+        if settings.average:
+            self.fits += 1
+            for mean, latest in zip(self.actor.parameters(), self.network.parameters(), strict=True):
+                mean.data += (latest.data - mean.data) / min(settings.average, (9 + self.fits) / 10)
         return True
 
     def gradients(self, contexts):
         """For each arm, the gradient of its output in each parameter."""
-        parameters = list(self.network.parameters())
-        outputs = self.network(contexts).flatten()
+        parameters = list(self.actor.parameters())
+        outputs = self.actor(contexts).flatten()
         return outputs.detach(), [
             torch.autograd.grad(output, parameters, retain_graph=True) for output in outputs
         ]

@@ -28,11 +28,7 @@ class Greedy:
         self.contexts, self.items = contexts, items
         self.last_scores = self.scores()
         arm = self.luck.argmax(self.last_scores)
-        return (
-            (self.round - 1) % self.shape.arms
-            if self.round <= self.settings.warmup_pulls * self.shape.arms
-            else arm
-        )
+        return (self.round - 1) % self.shape.arms if self.round <= self.settings.forced else arm
 
     def update(self, arm, reward):
         self.model.store(self.contexts, arm, reward)
@@ -240,7 +236,7 @@ class NeuralLinear(Greedy):
 
     @torch.no_grad()
     def scores(self):
-        self.z = self.model.network.hidden(self.contexts).double().expand(self.shape.arms, -1)
+        self.z = self.model.actor.hidden(self.contexts).double().expand(self.shape.arms, -1)
         mean, shape, scale = self.posterior()
         sigma = (scale / torch.distributions.Gamma(shape, 1.0).sample()).sqrt()
         if self.heads == 1:
@@ -258,7 +254,7 @@ class NeuralLinear(Greedy):
         self.restart()
         arms = model.arms[: model.stored]
         with torch.no_grad():
-            z = model.network.hidden(model.inputs[: model.stored]).double()
+            z = model.actor.hidden(model.inputs[: model.stored]).double()
         z = z[torch.arange(model.stored), arms] if model.whole_rounds else z
         for head in range(self.heads):
             mine = arms % self.heads == head

@@ -66,6 +66,18 @@ class EngineLuck:
         assert round == model.added
         return [torch.tensor(rows[0]) for rows in steps]
 
+    def input_noise(self, model, rows):
+        shape, settings = model.shape, model.settings
+        each = shape.arms if model.whole_rounds and shape.encoding == "per_arm" else 1
+        noise = self.draws.normal(f"{model.name}/input noise", settings.batch_size * each, shape.features)
+        noise = torch.tensor(noise[0, : len(rows) * each])
+        if shape.encoding != "disjoint":
+            return noise.reshape(model.inputs[rows].shape)
+        if not model.whole_rounds:  # the engine deals the noise out in order of arm, then of slot
+            noise = noise[(model.arms[rows] * model.capacity + rows).argsort().argsort()]
+        blocks = torch.stack([encode(shape, each.numpy()) for each in noise])
+        return blocks if model.whole_rounds else blocks[torch.arange(len(rows)), model.arms[rows]]
+
     def parameter_noise(self, model, parameters):
         layout = self.policy.model.layout
         row = np.zeros((1, layout.row), np.float32)

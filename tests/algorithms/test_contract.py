@@ -32,7 +32,10 @@ def test_parameters_have_the_same_bits_in_any_stack(case):
             "loss": str(rng.choice(["squared", "logistic", "softmax"])),
             "optimizer": str(rng.choice(["adam", "sgd"])),
             "train_every": 2,
-            "steps": [2, "pass"][case % 2],
+            "steps": [4, "pass"][case % 2],
+            "stop_loss": float(rng.choice([0, 0.2])),
+            "input_noise": float(rng.choice([0, 0.1])),
+            "average": int(rng.choice([0, 3])),
         }
 
     problem = testing.Easy(testing.ENCODINGS[case % 3])
@@ -44,3 +47,4 @@ def test_parameters_have_the_same_bits_in_any_stack(case):
             alone.recordings["parameters"].values, together.recordings["parameters"].values
         )
         np.testing.assert_array_equal(alone.arms, together.arms)
+        assert alone.gradient_steps == together.gradient_steps

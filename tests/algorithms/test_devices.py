@@ -20,10 +20,27 @@ OPTIONS = {
     "warmup_pulls": 1,
 }
 CASES = [(name, {}) for name in NAMES] + [
-    ("ead", {"loss": "softmax", "redraw": True, "optimizer": "sgd", "steps": "pass"}),
+    (
+        "ead",
+        {
+            "loss": "softmax",
+            "redraw": True,
+            "input_noise": 0.1,
+            "average": 3,
+            "optimizer": "sgd",
+            "steps": "pass",
+        },
+    ),
     (
         "eap",
-        {"loss": "logistic", "variance": "summed", "network": "mirrored", "depth": 3, "train_every": 2, "optimizer": "sgd"},
+        {
+            "loss": "logistic",
+            "variance": "summed",
+            "network": "mirrored",
+            "depth": 3,
+            "train_every": 2,
+            "optimizer": "sgd",
+        },
     ),
 ]
 

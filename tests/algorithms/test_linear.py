@@ -63,6 +63,17 @@ def train(use, problem, rounds, **settings):
     return policy, explicit
 
 
+class Sparse(Problem):
+    """Wide contexts that are mostly zeros in some rounds and not in others."""
+
+    shape = Shape(2, 300, "disjoint")
+
+    def blocks(self, seed):
+        rng = np.random.default_rng(seed)
+        kept = rng.random((200, 300)) < np.resize([0.1, 0.9], (200, 1))
+        yield Block(kept * rng.random((200, 300), np.float32), rng.random((200, 2), np.float32))
+
+
 def scores_for(policy, context):
     policy.select(context.reshape(1, -1, policy.shape.features), None)
     return policy.last_scores[0]
@@ -70,11 +81,12 @@ def scores_for(policy, context):
 
 @pytest.mark.parametrize("use", ["linucb", "approx_linucb"])
 @pytest.mark.parametrize("intercept", [True, False])
-@pytest.mark.parametrize("name", [*ENCODINGS, "wide", "wide per arm"])
+@pytest.mark.parametrize("name", [*ENCODINGS, "wide", "wide per arm", "sparse"])
 def test_upper_bounds_match_explicit_inverses(use, intercept, name):
     wide = {
         "wide": lambda: load("digits", scaling="max"),
         "wide per arm": lambda: load("synthetic", features=60),
+        "sparse": Sparse,
     }
     problem = wide[name]() if name in wide else Easy(name)
     policy, explicit = train(use, problem, 200, ridge=0.25, intercept=intercept, alpha=0.75)

@@ -49,7 +49,7 @@ def test_gradients_and_losses_match_autograd(encoding, loss, network, depth):
 )
 def test_training_matches_torch_optim(encoding, settings):
     played = lockstep("greedy", {**SMALL, **settings}, Easy(encoding), 45)
-    assert played.engine.gradient_steps == played.plain.model.steps > 0
+    assert played.engine.gradient_steps[0] == played.plain.model.steps > 0
     assert played.worst_parameter_gap() < 2e-4
 
 

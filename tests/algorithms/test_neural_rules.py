@@ -31,6 +31,18 @@ LOUD = {"alpha": 0.02, "beta": 0.05, "zeta": 0.06}
             "eap",
             {**LOUD, "network": "mirrored", "regularization": 0.001, "optimizer": "sgd", "warmup_pulls": 1},
         ),
+        ("greedy", {"input_noise": 0.3, "average": 3, "steps": "pass"}),
+        (
+            "greedy",
+            {
+                "input_noise": 0.3,
+                "network": "mirrored",
+                "loss": "softmax",
+                "warmup_pulls": 1,
+                "optimizer": "sgd",
+            },
+        ),
+        ("neural_ucb", {"average": 3, "depth": 3}),
         ("npr", {"sigma": 0.5, "steps": 3, "train_every": 2}),
         ("npr", {"sigma": 0.5, "steps": "pass", "train_every": 5}),
         ("neural_epsilon", {"epsilon": 0.3}),
@@ -98,7 +110,7 @@ def test_squarecb_plays_with_inverse_gap_weights(loss):
     [
         ("disjoint", {"train_every": 260}),  # a refit over more than one chunk
         ("disjoint", {"loss": "softmax", "optimizer": "sgd"}),
-        ("shared", {"embedding": 6, "window": 25}),
+        ("shared", {"embedding": 6, "window": 25, "average": 3, "train_every": 4}),
         ("per_arm", {"width": 50}),
     ],
     ids=str,

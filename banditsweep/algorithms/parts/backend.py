@@ -86,7 +86,7 @@ class TorchBackend(Backend):
         self.library = self.torch
         self.device = self.torch.device(device)
 
-    def clock(self) -> float:  # type: ignore[override]
+    def clock(self) -> float:
         if self.device.type == "cuda":
             self.torch.cuda.synchronize(self.device)
         return time.perf_counter()

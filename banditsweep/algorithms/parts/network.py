@@ -75,6 +75,12 @@ class Layout:
             start = end
         return layers
 
+    def perturb(self, inputs: Array, noise: Array) -> None:
+        """Make `inputs` those of the contexts plus `noise`."""
+        features = self.shape.features
+        for start in range(0, self.features, features):
+            inputs[..., start : start + features] += noise if self.biased else math.sqrt(0.5) * noise
+
     def first_matrix(self, buffer: Array) -> Array:
         """The first layer with its bias as a last row: [trials, rows, width]."""
         inputs, width = self.sizes[0]

@@ -1,8 +1,5 @@
 """The forward and backward pass, written out for any depth, over buffers that are allocated once."""
 
-from functools import cached_property
-from typing import Any
-
 from banditsweep.algorithms.parts.backend import Array
 from banditsweep.algorithms.parts.first_layer import Dense, EveryArm, PlayedArm
 from banditsweep.algorithms.parts.network import Network
@@ -21,21 +18,21 @@ class Pass:
         # What each layer gives: [trials, rows, its outputs]
         self.values = [self.first.output, *(xp.zeros(network.trials, rows, n) for _, n in layout.sizes[1:])]
         self.outputs = self.values[-1].reshape(network.trials, samples, -1)
-        self._tensors = [xp.tensor(value) for value in self.values]
-        self._clamp = xp.torch.clamp_min
+        relus = [xp.tensor(value).relu_ for value in self.values[1:-1]]
+        self._later = list(
+            zip(self.values, network.layers[1:], self.values[1:], [*relus, None], strict=False)
+        )
 
     def forward(self, inputs: Array, arms: Array | None = None) -> Array:
         """f as [trials, samples, arms], or [trials, samples, 1] where only the played arm has an output."""
         self.inputs = inputs
-        matmul, values, layers = self.xp.matmul, self.values, self.network.layers
-        before = self.first.apply(inputs, arms)
-        for index in range(1, len(layers)):
-            self._clamp(before, 0.0, out=self._tensors[index - 1])
-            weight, bias = layers[index]
-            value = matmul(values[index - 1], weight, out=values[index])
+        self.first.apply(inputs, arms)
+        for below, (weight, bias), value, relu in self._later:
+            self.xp.matmul(below, weight, out=value)
             if bias is not None:
                 value += bias
-            before = self._tensors[index]
+            if relu:
+                relu()
         if self.network.output_scale != 1:
             self.outputs *= self.network.output_scale
         return self.outputs
@@ -49,7 +46,7 @@ class Backward:
 
     def __init__(self, forward: Pass, rows: int | None = None) -> None:
         xp, network = forward.xp, forward.network
-        self.xp, self.forward, self.network = xp, forward, network
+        self.xp, self.forward = xp, forward
         rows = rows or forward.values[0].shape[1]
         # The derivative at each layer's values before its ReLU: [trials, rows, its outputs]
         self.deltas = [xp.zeros(network.trials, rows, outputs) for _, outputs in network.layout.sizes]
@@ -70,17 +67,30 @@ class Backward:
                 self.xp.matmul(self.deltas[index], self._transposed[index], out=self.deltas[index - 1])
             self._gate(below, self._values[index - 1], 0, grad_input=below)
 
-    @cached_property
-    def _ones(self) -> Array:
-        return self.xp.zeros(1, self.deltas[0].shape[1]) + 1
 
-    def gradient(self, first: Array, layers: list[Any]) -> None:
-        """Sum the rows' gradients into views of a parameter-shaped buffer."""
-        self.propagate()
-        forward, matmul = self.forward, self.xp.matmul
-        forward.first.gradient(forward.inputs, self.deltas[0], first)
-        for index in range(1, len(layers)):
-            weight, bias = layers[index]
-            matmul(forward.values[index - 1].mT, self.deltas[index], out=weight)
+class Gradient(Backward):
+    """Sums the rows' gradients into a parameter-shaped buffer. It may overwrite the hidden values."""
+
+    def __init__(self, forward: Pass, buffer: Array) -> None:
+        super().__init__(forward)
+        xp, layout = self.xp, forward.network.layout
+        self.errors = self.deltas[-1].reshape(forward.outputs.shape)  # to be filled before `compute`
+        self._ones = xp.zeros(1, self.deltas[0].shape[1]) + 1
+        transposed = (value.mT for value in forward.values)
+        self._later = list(zip(transposed, self.deltas[1:], layout.layers(buffer)[1:], strict=False))
+        # With one hidden layer and one output, a delta is error × output weight where the unit is active.
+        # The weight is the same in every row, so it can scale the sum, which is smaller than the deltas.
+        self._folded = len(self.deltas) == 2 and self._single_output is not None
+        deltas, scale = (forward.values[0], self._single_output) if self._folded else (self.deltas[0], None)
+        self._first = forward.first.gradient_into(layout.first_matrix(buffer), deltas, scale)
+
+    def compute(self) -> None:
+        if not self._folded:
+            self.propagate()
+        for values, deltas, (weight, bias) in self._later:
+            self.xp.matmul(values, deltas, out=weight)
             if bias is not None:
-                matmul(self._ones, self.deltas[index], out=bias)
+                self.xp.matmul(self._ones, deltas, out=bias)
+        if self._folded:
+            self._values[0].sign_().mul_(self._tensors[1])
+        self._first(self.forward.inputs)

@@ -6,6 +6,8 @@ from banditsweep.algorithms.parts.backend import Array, Backend
 
 # From this size a copy of the played head costs more than a Python loop over the trials.
 _LARGE = 48
+# From this size the heads outgrow the cache, and it pays to look for zeros in the context.
+_SPARSE = 256
 
 
 class Regression:
@@ -19,7 +21,7 @@ class Regression:
         self._first_head = xp.arange(len(ridge)) * heads
 
     def estimate(self, contexts: Array) -> tuple[Array, Array]:
-        """θᵀx and √(xᵀA⁻¹x), each [trials, arms]. One head may meet many contexts, or one context many heads."""
+        """θᵀx and √(xᵀA⁻¹x), each [trials, arms], for one head and many contexts or the reverse."""
         raise NotImplementedError
 
     def update(self, arm: Array, context: Array, reward: Array) -> Array | None:
@@ -78,17 +80,26 @@ class Ridge(Regression):
         super().__init__(xp, ridge, heads, size)
         trials = len(ridge)
         # R with θ as one more row, so that one product gives both Rx and θᵀx.
-        self.table = xp.zeros(trials, heads, size + 1, size, dtype="float64")
+        self._large = size >= _LARGE and xp.library is np
+        if self._large:  # stored by column, so that a context's zeros can be skipped
+            self.table = np.zeros((trials, heads, size, size + 1)).mT
+        else:
+            self.table = xp.zeros(trials, heads, size + 1, size, dtype="float64")
         diagonal = xp.arange(size)
         self.table[:, :, diagonal, diagonal] = 1 / xp.sqrt(xp.cast(ridge, "float64"))[:, :, None]
         self.root, self.mean = self.table[:, :, :size], self.table[:, :, size:]
-        self._by_trial = self.table.reshape(trials, -1, size).mT
+        self._by_trial = None if self._large else self.table.reshape(trials, -1, size).mT
         self._by_head = self.table.reshape(-1, size + 1, size)
-        self._in_place = size >= _LARGE and xp.library is np
 
     def estimate(self, contexts: Array) -> tuple[Array, Array]:
         trials, rows, size = contexts.shape
-        if rows == 1 or self.heads == 1:
+        if self._large and rows == 1 and size >= _SPARSE:
+            products = np.array(
+                [_sparse_product(*each) for each in zip(self.table, contexts[:, 0], strict=True)]
+            )
+        elif self._large and self.heads == 1:
+            products = contexts @ self.table[:, 0].mT
+        elif not self._large and (rows == 1 or self.heads == 1):
             products = (contexts @ self._by_trial).reshape(trials, -1, size + 1)
         else:
             products = (self.table @ contexts[..., None])[..., 0]
@@ -101,7 +112,7 @@ class Ridge(Regression):
     def update(self, arm: Array, context: Array, reward: Array) -> Array:
         """Returns the rise in yᵀy − θᵀAθ, as [trials, 1]."""
         index = self.head_of(arm)
-        if self._in_place:
+        if self._large:
             return np.concatenate(
                 [self._update_one(*each) for each in zip(index, context, reward, strict=True)]
             )
@@ -124,7 +135,7 @@ class Ridge(Regression):
 
         table = self._by_head[index]
         left, right, rise = self._potter(table[None], context[None], reward[None])
-        dger(-1.0, right.ravel(), left.ravel(), a=table.T, overwrite_a=True)
+        dger(-1.0, left.ravel(), right.ravel(), a=table, overwrite_a=True)
         return rise
 
     def _potter(self, table: Array, context: Array, reward: Array) -> tuple[Array, Array, Array]:
@@ -138,3 +149,18 @@ class Ridge(Regression):
         error /= total
         spread /= (total + self.xp.sqrt(total))[:, None]
         return left, gain, rise
+
+
+def _sparse_product(table: np.ndarray, context: np.ndarray) -> np.ndarray:
+    """`table @ context` for [heads, rows, size], reading only the columns that count if those are few."""
+    from scipy.sparse import csr_array
+
+    heads, rows, size = table.shape
+    used = np.flatnonzero(context)
+    if 2 * len(used) > size:
+        return table @ context
+    columns = (used + size * np.arange(heads)[:, None]).ravel()
+    picks = csr_array(
+        (np.tile(context[used], heads), columns, len(used) * np.arange(heads + 1)), (heads, heads * size)
+    )
+    return picks @ table.mT.reshape(-1, rows)

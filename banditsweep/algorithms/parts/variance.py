@@ -111,4 +111,4 @@ class GradientSketch(ArmGradients):
             weight, bias, right = self.sides[index]
             sketch += self.through(index, inputs, weight, bias) * (delta @ right)
             squared_norm += (dot(inputs, inputs) + float(self.layout.biased)) * dot(delta, delta)
-        return sketch / self.xp.sqrt(squared_norm + 1e-30)[..., None]  # type: ignore[operator]
+        return sketch / self.xp.sqrt(squared_norm + 1e-30)[..., None]

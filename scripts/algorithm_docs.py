@@ -1,0 +1,29 @@
+"""Rewrites the generated parts of docs/algorithms.md from the code: `python -m scripts.algorithm_docs`."""
+
+from pathlib import Path
+
+from banditsweep.algorithms.model import ModelSettings
+from banditsweep.algorithms.registry import NAMES, resolve
+from banditsweep.sweeps.reference import settings_table
+from scripts.pages import filled
+
+PAGE = Path(__file__).parents[1] / "docs" / "algorithms.md"
+
+
+def entry(name):
+    algorithm, shared = resolve(name), ModelSettings.model_fields
+    fields = algorithm.settings.model_fields
+    unchanged = [
+        field for field in shared if field in fields and fields[field].default == shared[field].default
+    ]
+    return (
+        f"### `{name}`\n\n{algorithm.description}\n\n{settings_table(algorithm.settings, unchanged)}".strip()
+    )
+
+
+def current():
+    return filled(PAGE, {"model": settings_table(ModelSettings), "entries": "\n\n".join(map(entry, NAMES))})
+
+
+if __name__ == "__main__":
+    PAGE.write_text(current())

@@ -1,0 +1,161 @@
+"""The user's own algorithm, through whole runs."""
+
+import os
+import re
+import subprocess
+import sys
+from pathlib import Path
+
+import numpy as np
+import pytest
+
+import banditsweep
+
+HOW_TO = (Path(__file__).parents[2] / "docs" / "own-algorithm.md").read_text()
+
+PLAIN = """
+class Mine:
+    def __init__(self, arms, features, rng, trouble="none"):
+        self.arms, self.rng, self.trouble, self.round = arms, rng, trouble, 0
+    def select(self, contexts):
+        self.round += 1
+        if self.round == 9 and self.trouble == "raises":
+            return 1 / 0
+        if self.round == 9 and self.trouble in ("high", "real"):
+            return self.arms if self.trouble == "high" else 1.0
+        self.seen = contexts.copy()
+        if self.trouble == "edits":
+            contexts[:] = 0
+        return int(abs(self.seen.sum() * 1000)) % self.arms
+    def update(self, context, arm, reward):
+        assert (context == self.seen[arm]).all() and type(reward) is float
+"""
+STACKED = """
+from banditsweep import NeuralPolicy, setting
+class Mine(NeuralPolicy):
+    class Settings(NeuralPolicy.Settings):
+        limit: float = setting(1.0, "", varies=True)
+    def scores(self, predicted):
+        if (self.settings.limit > 5).any() and self.round == 9:
+            raise RuntimeError("too much")
+        return predicted
+"""
+
+
+def sweep(folder, algorithms, dataset="wheel", **top):
+    entries = {
+        label: {**entry, "use": f"{folder}/{entry['use']}"} if "use" in entry else entry
+        for label, entry in algorithms.items()
+    }
+    given = {"rounds": 40, "seeds": 2, "datasets": {dataset: {}}, "algorithms": entries, **top}
+    return banditsweep.run(given, folder / "out", workers=0, report=False, quiet=True)
+
+
+def test_the_how_to_works_as_written(tmp_path):
+    for name, text in re.findall(r"as\s`(\S+)`[^:]*:\n\n```\w+\n(.*?)```", HOW_TO, re.DOTALL):
+        (tmp_path / name).write_text(text)
+    results = banditsweep.run(
+        tmp_path / "compare.toml", tmp_path / "out", workers=0, report=False, quiet=True
+    )
+    regret = results.trials.groupby("algorithm").regret.mean()
+    assert regret["boltzmann"] < regret["centroids"] < 0.8 * regret["random"]
+    assert results.tuning.temperature.nunique() >= 3
+    assert results.curves(algorithm="centroids", seed=0).arms_found.max() == 10
+    environment = {name: value for name, value in os.environ.items() if not name.startswith("PYTEST")}
+    subprocess.run([sys.executable, "-m", "pytest", "-q"], cwd=tmp_path, env=environment, check=True)
+
+
+def test_the_online_example_learns():
+    names = {}
+    exec(re.findall(r"```python\n(.*?)```", HOW_TO, re.DOTALL)[-1], names)
+    assert names["bandit"].select([[0, 0, 0, 0], [2, 0, 0, 0], [0.3, 0, 0, 0]]) == 1
+
+
+@pytest.mark.parametrize("dataset", ["wheel", "synthetic"])
+def test_a_plain_class_that_misbehaves_harms_no_other_trial(tmp_path, dataset):
+    (tmp_path / "mine.py").write_text(PLAIN)
+    troubles = ["edits", "raises", "high", "real", "none"]
+    trials = sweep(tmp_path, {"mine": {"use": "mine.py:Mine", "trouble": troubles}}, dataset).trials
+    by_trouble = trials[trials.seed == 1].set_index("trouble")
+    assert by_trouble.regret["edits"] == by_trouble.regret["none"] > 0
+    assert "line 8" in by_trouble.error["raises"] and "return 1 / 0" in by_trouble.error["raises"]
+    assert "returned 1.0 in round 9" in by_trouble.error["real"] and "mine.py" in by_trouble.error["high"]
+
+
+def test_a_subclass_that_raises_fails_only_the_trials_at_fault(tmp_path):
+    (tmp_path / "mine.py").write_text(STACKED)
+    trials = sweep(tmp_path, {"mine": {"use": "mine.py:Mine", "limit": [1.0, 9.0]}, "greedy": {}}).trials
+    assert list(trials[trials.status == "failed"].limit) == [9, 9]
+    assert trials.error.dropna().str.contains('raise RuntimeError\\("too much"\\)').all()
+    assert list(trials[trials.limit == 1].regret) == list(trials[trials.algorithm == "greedy"].regret)
+
+
+def test_the_hooks_can_restate_built_in_rules(tmp_path):
+    (tmp_path / "mine.py").write_text("""
+from banditsweep import NeuralPolicy, setting
+class UCB(NeuralPolicy):
+    class Settings(NeuralPolicy.Settings):
+        ridge: float = setting(0.01, "")
+    uses_variance = True
+    def scores(self, predicted):
+        assert (self.pulls.sum(axis=1) == self.round - 1).all()
+        return predicted + self.xp.sqrt(self.variance)
+class EAD(NeuralPolicy):
+    def target(self, arm, reward):
+        sigma = (0.1 / self.xp.log(self.played_pulls + 1)).clip(0.01, 0.1)
+        return reward + sigma * self.normal("reward noise", 1)
+""")
+    entries = {"a": {"use": "mine.py:UCB"}, "b": {"use": "mine.py:EAD"}, "neural_ucb": {"nu": 1.0}, "ead": {}}
+    results = sweep(tmp_path, entries, "digits", rounds=200)
+    arms = {label: results.curves(algorithm=label, seed=1).arm.to_numpy() for label in entries}
+    np.testing.assert_array_equal(arms["a"], arms["neural_ucb"])
+    np.testing.assert_array_equal(arms["b"], arms["ead"])
+    assert (arms["a"] != arms["b"]).any()
+
+
+def test_only_a_change_of_code_recomputes_and_only_its_own_trials(tmp_path):
+    def finished(source, helper):
+        (tmp_path / "mine.py").write_text("import helper\n" + source)
+        (tmp_path / "helper.py").write_text(helper)
+        trials = sweep(tmp_path, {"mine": {"use": "mine.py:Mine"}, "random": {}}).trials
+        return dict(trials[trials.seed == 0].set_index("algorithm").trial_id)
+
+    first = finished(PLAIN, "X = 1")
+    assert finished(PLAIN + "# a remark", "X = 1  # another") == first
+    for changed in (finished(PLAIN, "X = 2"), finished(PLAIN.replace("1000", "100"), "X = 1")):
+        assert changed["mine"] != first["mine"] and changed["random"] == first["random"]
+
+
+def test_a_plain_class_with_torch_and_global_generators_repeats_itself(tmp_path):
+    (tmp_path / "mine.py").write_text("""
+import random
+import numpy as np
+class Mine:
+    def __init__(self, arms, features, rng, unused=0):
+        import torch
+        self.torch, self.net = torch, torch.nn.Linear(features, 1)
+    def select(self, contexts):
+        self.scores = self.net(self.torch.from_numpy(contexts))[:, 0]
+        return self.scores.argmax() if random.random() < 0.5 else np.random.randint(len(contexts))
+    def update(self, context, arm, reward):
+        self.scores[arm].backward()
+""")
+    trials = sweep(tmp_path, {"mine": {"use": "mine.py:Mine", "unused": [0, 1]}}, "synthetic").trials
+    assert list(trials.groupby("seed").regret.nunique()) == [1, 1] and trials.regret.nunique() == 2
+
+
+@pytest.mark.parametrize(
+    ("source", "message"),
+    [
+        ("import no_such_module\n" + PLAIN, "no_such_module"),
+        (PLAIN.replace("self.arms, self.rng,", "self.arms, self.missing.rng,"), "cannot be built.*line 4"),
+        (PLAIN.replace("def update", "def learn"), "has no update"),
+        ("def Mine(): pass", "not a class"),
+        (STACKED.replace("(NeuralPolicy.Settings)", ""), "must extend"),
+    ],
+)
+def test_a_plug_in_that_cannot_be_built_stops_the_run_before_any_work(tmp_path, source, message):
+    (tmp_path / "mine.py").write_text(source)
+    with pytest.raises(banditsweep.InputError, match=f"(?s){message}"):
+        sweep(tmp_path, {"random": {}, "mine": {"use": "mine.py:Mine"}})
+    assert not (tmp_path / "out").exists()
