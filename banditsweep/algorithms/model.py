@@ -23,6 +23,9 @@ class ModelSettings(Settings):
     loss: Literal["squared", "logistic", "softmax"] = setting(
         "squared", "`logistic` needs rewards in [0, 1]; `softmax` needs exactly one arm to pay"
     )
+    reward_scale: float | None = setting(
+        None, "Divide rewards by this before learning. The largest reward here lets `logistic` serve", gt=0
+    )
     optimizer: Literal["adam", "sgd"] = setting("adam", "As `torch.optim.Adam` or `torch.optim.SGD`")
     learning_rate: float = setting(
         0.007, "Step size", gt=0, varies=True, search={"low": 1e-3, "high": 1e-1, "log": True, "points": 5}

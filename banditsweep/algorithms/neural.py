@@ -81,7 +81,7 @@ class NeuralPolicy(Policy):
             self.played_pulls = self.counter.add(arm)
         if self.uses_variance:
             self._variance.add(arm, self.of_arm)
-        self.learn(arm, reward)
+        self.learn(arm, reward / scale if (scale := self.settings.reward_scale) else reward)
 
     def learn(self, arm: Array, reward: Array) -> None:
         self.model.store(arm, self.target(arm, reward))
@@ -106,8 +106,11 @@ class NeuralPolicy(Policy):
     def refusal(cls, settings: Any, shape: Shape) -> str | None:
         if settings.loss == "softmax" and not shape.one_pays:
             return 'loss = "softmax" needs exactly one arm to pay in each round. Use loss = "squared" here.'
-        if settings.loss == "logistic" and not shape.unit_rewards:
-            return 'loss = "logistic" needs rewards between 0 and 1. Use loss = "squared" here.'
+        if settings.loss == "logistic" and not (shape.unit_rewards or settings.reward_scale):
+            return (
+                'loss = "logistic" needs rewards between 0 and 1. Use loss = "squared" here, or set '
+                "reward_scale to the largest reward."
+            )
         return None
 
     @classmethod

@@ -60,7 +60,8 @@ class Bandit:
         # Only the caller knows the rewards, so `update` checks them against the loss.
         shape = Shape(arms, features, encoding, one_pays=True, unit_rewards=True)
         found.check(resolved, shape)
-        self._unit_rewards = getattr(resolved, "loss", "squared") != "squared"
+        bounded = getattr(resolved, "loss", "squared") != "squared"
+        self._unit_rewards = bounded and not getattr(resolved, "reward_scale", None)
         self._expected = (arms, features) if encoding == "per_arm" else (features,)
         self._selected: np.ndarray | None = None
         with isolated(found.policy):

@@ -50,7 +50,7 @@ def plain_regret(algorithm, settings, problem, seed, rounds):
     regret = 0.0
     for context, items, expected, paid in rounds_of(problem, seed, rounds):
         arm = policy.select(encode(problem.shape, context), items)
-        policy.update(arm, float(paid[arm]))
+        policy.update(arm, float(paid[arm]) / settings.get("reward_scale", 1))
         regret += float(expected.max() - expected[arm])
     torch.set_flush_denormal(False)
     return regret

@@ -127,7 +127,7 @@ def lockstep(use, settings, problem, rounds, seed=0):
             arm = engine.select(context.reshape(1, -1, shape.features), items[None])
             gap = np.abs(engine.last_scores[0] - played.plain.last_scores.numpy()).max()
             engine.update(arm, paid[arm][None])
-        played.plain.update(int(arm[0]), float(paid[arm[0]]))
+        played.plain.update(int(arm[0]), float(paid[arm[0]]) / settings.get("reward_scale", 1))
         played.engine_arms.append(int(arm[0]))
         played.worst_score_gap = max(played.worst_score_gap, float(gap))
     return played

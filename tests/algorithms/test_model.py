@@ -38,7 +38,7 @@ def test_gradients_and_losses_match_autograd(encoding, loss, network, depth):
         {},
         {"lr_decay": 0, "weight_decay": 0.05, "depth": 3},
         {"lr_decay": 5, "clip_norm": 0.1, "weight_decay": 0.01},
-        {"regularization": 0.01, "window": 12},
+        {"regularization": 0.01, "window": 12, "reward_scale": 4.0},
         {"optimizer": "sgd", "regularization": 0.01, "clip_norm": 0.3, "weight_decay": 0.1},
         {"steps": 3, "train_every": 7, "early_rounds": 10, "early_train_every": 3},
         {"steps": "pass", "train_every": 4, "window": 30, "newest": 2},
