@@ -15,16 +15,15 @@ _KINDS = {
     "texts": pa.list_(pa.string()),
     "json": pa.string(),
 }
+_SCALARS: dict[type, str] = {float: "number", str: "text", bool: "flag"}
 _WHOLE = {"number": pa.int64(), "numbers": pa.list_(pa.int64())}
 
 
 def _kind(value: Any) -> str:
-    if isinstance(value, bool):
-        return "flag"
-    if isinstance(value, str):
-        return "text"
-    if isinstance(value, float) or (isinstance(value, int) and abs(value) <= 2**53):
-        return "number"
+    if type(value) is int:
+        return "number" if abs(value) <= 2**53 else "json"
+    if kind := _SCALARS.get(type(value)):
+        return kind
     if isinstance(value, list) and (kinds := {_kind(item) for item in value}) in ({"number"}, {"text"}):
         return f"{kinds.pop()}s"
     return "json"

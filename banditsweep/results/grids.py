@@ -170,7 +170,7 @@ def table(
     winners: bool = False,
     overall: bool = False,
 ) -> str:
-    """Regret, or else the winners or the standings across problems. As text, regret comes with the winners."""
+    """Regret, or else the winners or the standings across problems. As text, regret has the winners too."""
     if format not in FORMATS:
         raise InputError(f"format: there is no format {format!r}. {suggest(format, FORMATS)}")
     searches = snapshot.searches_of(entries)

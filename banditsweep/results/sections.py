@@ -133,8 +133,9 @@ def _drawings(studio: Studio, entries: Sequence[Entry]) -> Iterator[Drawing]:
         ):
             yield partial(_renamed, drawing, f"-{i + 1}" * bool(i), "")
     steps = studio.snapshot.column("gradient_steps")
-    spent = {(entry.problem, steps[row]) for entry in few for row in entry.done.values() if steps[row]}
-    if not machines and len(spent) > len({problem for problem, _ in spent}):
+    spent = {(e.problem, e.algorithm, steps[min(e.done.values())]) for e in few if e.done}
+    # Steps are a fair cost only within one algorithm, so they are shown where its variants differ in them.
+    if not machines and len(spent) > len({(problem, algorithm) for problem, algorithm, _ in spent}):
         yield each_problem(timing.compute)
     yield each_problem(rounds.distance)
     for name in rounds.diagnostic_names(entries):

@@ -2,6 +2,7 @@
 
 import json
 import math
+import re
 import tempfile
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
@@ -57,10 +58,11 @@ def executed(
                 raise InputError("The query is empty. Try: SELECT * FROM trials")
             answer = database.sql(query, params=list(parameters) or None)
             yield database.sql("SELECT true AS done") if answer is None else answer
-        except duckdb.InterruptException:
-            raise KeyboardInterrupt from None
         # An error met while the answer streams comes through Arrow, as an OSError.
-        except (duckdb.Error, OSError, pa.ArrowException) as error:
+        except (duckdb.Error, OSError, pa.ArrowException, RuntimeError) as error:
+            # DuckDB words Ctrl-C in one way if it meets it itself, and in another if a function of ours does.
+            if re.search(r"Query interrupted|KeyboardInterrupt", str(error)):
+                raise KeyboardInterrupt from None
             way_out = "The views are trials, tuning and curves; `DESCRIBE trials` lists the columns of one."
             raise InputError(f"The query failed. {str(error).strip()}\n{way_out}") from None
 
@@ -161,5 +163,5 @@ def formatted(snapshot: Snapshot, query: str, format: str) -> Iterator[str]:
     with executed(snapshot, query) as answer:
         reader = answer.to_arrow_reader(_BATCH)
         batches = ([column.to_pylist() for column in batch.columns] for batch in reader if len(batch))
-        first = next(batches, [[] for _ in reader.schema])  # an empty answer still has its header
+        first: list[list[Any]] = next(batches, [[] for _ in reader.schema])  # for the header
         yield from writers[format](reader.schema, chain([first], batches))

@@ -2,6 +2,7 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass
+from functools import cache
 
 import numpy as np
 from scipy import special
@@ -37,6 +38,7 @@ class Estimate:
         return float(2 * special.stdtr(self.n - 1, -abs(self.mean) * self.n**0.5 / self.sd))
 
 
+@cache
 def half_width_per_sd(n: int) -> float:
     """What turns the sd of `n` values into the half-width of their mean's t-interval."""
     return float(special.stdtrit(n - 1, 1 - LEVEL / 2)) / n**0.5 if n > 1 else np.nan

@@ -154,6 +154,14 @@ def test_bad_input_exits_2(handmade, command, arguments, message):
     assert message in error
 
 
+def test_an_interrupted_query_exits_130(handmade, command, monkeypatch):
+    def interrupted(*_):
+        raise KeyboardInterrupt
+
+    monkeypatch.setattr(curves.Curves, "values", interrupted)
+    assert command("query", handmade[0].folder.root, "SELECT sum(regret) FROM curves")[0] == 130
+
+
 def test_status_names_what_failed(handmade, command, tmp_path):
     code, printed, _ = command("status", handmade[0].folder.root)
     assert code == 1

@@ -52,14 +52,16 @@ class Chart:
     def figure(self, size: tuple[int, int] = SCREEN, heading: bool = True) -> dict[str, Any]:
         width, font = size
         line = 1.35 * font
-        names = [textwrap.shorten(name, 48, placeholder="…") if " " in name else name for name in self.rows]
+        names = [name if len(name) <= 56 else f"{name[:24]}…{name[-30:]}" for name in self.rows]
         left = 5.6 * font if not names else (max(map(len, names)) * LETTER + 1.5) * font
         right = (4.6 if self.colour_bars else 2) * font
         gap = (10.5 if self.colour_bars else 3.2 if names else 4.8) * font
         count = len(self.panels)
         columns = 2 if count == 4 else min(count, self.columns)
-        rows = math.ceil(count / columns)
         inner = width - left - right
+        while columns > 1 and (inner + gap) / columns - gap < 11.5 * font:  # long names take the panels' room
+            columns -= 1
+        rows = math.ceil(count / columns)
         across = (inner - gap * (columns - 1)) / columns
         tall = (
             (len(names) + 0.4) * 1.7 * font
@@ -98,7 +100,9 @@ class Chart:
             suffix = str(i + 1) if i else ""
             x_title = panel.x_title or self.x_title * (i + columns >= count)
             y_title = panel.y_title or self.y_title * (column == 0)
-            x = _axis(x_title, [x0, x1], f"y{suffix}", font) | {"nticks": int(across / (5.2 * font)) + 1}
+            x = _axis(x_title, [x0, x1], f"y{suffix}", font) | {
+                "nticks": max(int(across / (5.2 * font)) + 1, 4)
+            }
             y = _axis(y_title, [y0, y1], f"x{suffix}", font)
             if names:
                 y |= {"tickvals": list(range(len(names))), "ticktext": [escaped(name) for name in names]}
@@ -158,7 +162,8 @@ def _placed(panels: list[Panel]) -> list[Trace]:
 
 
 def _legend_rows(traces: list[Trace], room: float, font: int) -> int:
-    widths = [len(html.unescape(t["name"])) * LETTER * font + 52 for t in traces if t["showlegend"]]
+    """An estimate. If it falls short, plotly widens the margin."""
+    widths = [len(html.unescape(t["name"])) * 0.85 * LETTER * font + 48 for t in traces if t["showlegend"]]
     if sum(widths) < room:
         return len(widths[:1])
     return math.ceil(len(widths) / max(room // max(widths), 1))

@@ -45,10 +45,11 @@ def differences(
             if mean > high:
                 text = f"{wording.number(mean, signed=True)} →"
                 traces.append(_remark(look, entry, text, high, y, "middle left"))
-        base = next(iter(gaps.values())).other
-        if baseline is None and base in looks:
+        for entry in (
+            score.entry for score in rivals if baseline is None and score.best and score.entry in looks
+        ):
             traces.append(
-                _remark(looks[base], base, " best", 0, [rows.index(looks[base].name)], "middle right")
+                _remark(looks[entry], entry, " best", 0, [rows.index(looks[entry].name)], "middle right")
             )
         x = {"range": [low, high], "zeroline": True, "zerolinecolor": MUTED, "zerolinewidth": 1}
         panels.append(Panel(rivals[0].entry.problem, traces, x=x))

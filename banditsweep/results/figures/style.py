@@ -113,7 +113,8 @@ class Studio:
             return set()
         limit = 2 * statistics.median(learners.values()) or np.inf
         top = max(regret for regret in learners.values() if regret <= limit)
-        return {entry for entry, regret in regrets.items() if regret > 1.8 * top}
+        room = 1.8 if len(entries) > 6 else 3  # a few lines can still be told apart lower down
+        return {entry for entry, regret in regrets.items() if regret > room * top}
 
 
 def gap_warnings(entries: Sequence[Entry]) -> list[str]:
