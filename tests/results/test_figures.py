@@ -85,7 +85,10 @@ def test_distance_says_when_the_seeds_started_apart(tmp_path):
     sweep = Sweep(tmp_path)
     sweep.add("same", record={"parameters": 50}, settings={"init_seed": 0})
     sweep.add("apart", record={"parameters": 50}, settings={"init_seed": None})
-    assert "The seeds of apart did not share a start" in words(sweep.save().plot_distance())
+    sweep.add("linear", record={"parameters": 50})
+    results = sweep.save()
+    assert "The seeds of apart did not share a start" in words(results.plot_distance())
+    assert "share one start, at zero" in words(results.plot_distance(algorithm="linear"))
 
 
 def test_curves_across_a_setting(handmade):

@@ -92,21 +92,25 @@ optimal = _rate(
 reward = _rate("reward", "Mean reward", "reward per round", "The reward received")
 
 
+def _starts(entries: Sequence[Entry]) -> str:
+    """Whether the seeds shared a start. A linear model has no `init_seed`: it always starts at zero."""
+    seeded = [entry for entry in entries if "init_seed" in entry.spec["settings"]]
+    apart = [*dict.fromkeys(entry.label for entry in seeded if entry.spec["settings"]["init_seed"] is None)]
+    if not seeded:
+        return "Nothing here has an init_seed. The built-in linear models share one start, at zero."
+    if not apart:
+        return "The seeds shared one start (init_seed)."
+    return (
+        f"The seeds of {wording.listing(apart)} did not share a start (no init_seed), so the distance "
+        "mostly shows where each began."
+    )
+
+
 def distance(studio: Studio, entries: Sequence[Entry]) -> Chart | None:
     looks, warnings = studio.legible([entry for entry in entries if PARAMETERS in entry.spec["record"]])
     bands, sketched = studio.series.distances(list(looks))
     if not bands:
         return None
-    apart = list(dict.fromkeys(e.label for e in bands if e.spec["settings"].get("init_seed") is None))
-    if not apart:
-        start = "The seeds shared one start (init_seed)."
-    else:
-        who = (
-            "The seeds"
-            if len(apart) == len({e.label for e in bands})
-            else f"The seeds of {wording.listing(apart)}"
-        )
-        start = f"{who} did not share a start (no init_seed), so a network's distance mostly shows its start."
     caption = (
         f"The Euclidean distance from each seed's parameters to the mean of the seeds' last ones. {BANDS}"
     )
@@ -119,7 +123,7 @@ def distance(studio: Studio, entries: Sequence[Entry]) -> Chart | None:
         panel.y = scale(means.tolist(), 20) or {"rangemode": "tozero"}
         panels.append(panel)
     title = "Distance of the parameters from their final mean"
-    return Chart("distance", title, caption, "round", "distance", panels, warnings, fact=start)
+    return Chart("distance", title, caption, "round", "distance", panels, warnings, fact=_starts(list(bands)))
 
 
 def diagnostic_names(entries: Sequence[Entry]) -> list[str]:
