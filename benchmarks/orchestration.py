@@ -36,13 +36,12 @@ def measure(sweep, out, **options):
     import banditsweep
     from banditsweep.orchestrator import driver, packing, relayed  # noqa: F401
 
-    found = {"stacks": 0, "busy": 0.0, "relay": 0.0, "relay_bytes": 0}
+    found = {"busy": 0.0, "relay": 0.0, "relay_bytes": 0}
     learn, close = packing.Backlog.learn, relayed.RelayedPool.close
 
-    def counting(backlog, batch, seconds):
-        found["stacks"] += 1
+    def counting(backlog, batch, share, seconds):
         found["busy"] += seconds
-        learn(backlog, batch, seconds)
+        learn(backlog, batch, share, seconds)
 
     def closing(pool):
         relay = psutil.Process(pool._process.pid)
@@ -121,7 +120,7 @@ def scale(folder, quick):
     own = {"use": f"{folder}/first.py:First", "unused": list(range(few // 100))}
     alone = apart(measure, tiny(few, own), folder / "own")
     yield "the same with a plug-in, whose trials run alone", f"{1e3 * alone['wall'] / few:.2f} ms a trial"
-    peer = apart(tune, 20 if quick else 200, folder)
+    peer = apart(tune, 20 if quick else 100, folder)
     yield (
         "Ray Tune, empty trials, its start left out",
         f"{1e3 * peer:.0f} ms a trial, {peer * few / small['wall']:.0f}×",

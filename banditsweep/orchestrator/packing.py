@@ -120,9 +120,10 @@ class Backlog:
     def add_again(self, batches: Iterable[Batch]) -> None:
         self._again.extend(batches)
 
-    def learn(self, batch: Batch, seconds: float) -> None:
+    def learn(self, batch: Batch, share: float, seconds: float) -> None:
+        """Note that a further `share` of a stack took `seconds`."""
         for pace in (batch.group.pace, self._overall):
-            pace.forecast += batch.group.forecast(len(batch.trials))
+            pace.forecast += share * batch.group.forecast(len(batch.trials))
             pace.measured += seconds
         self._seconds = None
 

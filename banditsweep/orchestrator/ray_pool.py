@@ -23,6 +23,7 @@ if TYPE_CHECKING:
     from banditsweep.orchestrator.loop import Stack
 
 COUNT_NODES_EVERY = 2.0  # seconds
+NODE_LOST = "Its node was lost"
 
 
 def _task() -> Callable[..., Iterator[Any]]:
@@ -31,6 +32,7 @@ def _task() -> Callable[..., Iterator[Any]]:
         import pickle
         import platform
 
+        node = ray.get_runtime_context().get_node_id()
         try:
             import banditsweep
 
@@ -39,10 +41,11 @@ def _task() -> Callable[..., Iterator[Any]]:
             from banditsweep.orchestrator.parcel import Parcel
             from banditsweep.orchestrator.worker import work
         except ImportError as error:
-            yield f"The node {platform.node()} cannot run this sweep: {error}."
+            yield node, f"The node {platform.node()} cannot run this sweep: {error}."
             return
         job, stack, parts = arguments
-        yield from work(pickle.loads(job), stack, Parcel(*parts))
+        for event in work(pickle.loads(job), stack, Parcel(*parts)):
+            yield node, event
 
     return run_stack
 
@@ -50,6 +53,9 @@ def _task() -> Callable[..., Iterator[Any]]:
 @dataclass(slots=True)
 class Flight:
     job: Job
+    stack: bytes
+    fingerprint: str
+    node: str | None = None  # known once it has reported
     started: float | None = None
 
 
@@ -63,6 +69,9 @@ class RayPool:
         # Ray would retry a task that is killed for memory for ever, and end a GPU worker after each task.
         self._task = ray.remote(max_retries=0, max_calls=0, num_cpus=1)(_task())
         self._variants: dict[tuple[bool, int], Any] = {}
+        self._dead: set[str] = set()
+        self._losses = 0
+        self._sending = threading.RLock()
         self._problems: dict[str, Any] = {}
         self._flights: dict[Any, Flight] = {}
         self._sent = threading.Event()
@@ -77,21 +86,20 @@ class RayPool:
         self._problems[parcel.fingerprint] = ray.put((parcel.fingerprint, parcel.pickled, parcel.buffers))
 
     def send(self, job: Job, stack: bytes, fingerprint: str) -> None:
-        if (needs := (job.gpu, job.memory)) not in self._variants:
-            self._variants[needs] = self._task.options(num_gpus=int(job.gpu), memory=job.memory)
-        stream = self._variants[needs].remote(
-            __version__, cloudpickle.dumps(job), stack, self._problems[fingerprint]
-        )
-        self._flights[stream] = Flight(job)
+        with self._sending:
+            # Ray has a queue for each request, which a lost node jams. A kilobyte less opens another.
+            memory = job.memory - 1024 * self._losses
+            if (needs := (job.gpu, memory)) not in self._variants:
+                self._variants[needs] = self._task.options(num_gpus=int(job.gpu), memory=memory)
+            arguments = cloudpickle.dumps(job), stack, self._problems[fingerprint]
+            self._flights[self._variants[needs].remote(__version__, *arguments)] = Flight(
+                job, stack, fingerprint
+            )
         self._sent.set()
 
     def poll(self, timeout: float) -> list[Event]:
         if time.monotonic() - self._counted >= COUNT_NODES_EVERY:
-            alive = [node["Resources"] for node in ray.nodes() if node["Alive"]]
-            self._counted = time.monotonic()
-            return [
-                Capacity(tuple(Node(*(has.get(key, 0) for key in ("CPU", "GPU", "memory"))) for has in alive))
-            ]
+            return self._count_nodes()
         self._sent.clear()
         if not (streams := list(self._flights)):
             self._sent.wait(timeout)
@@ -107,10 +115,38 @@ class RayPool:
         self._flights.clear()
         self._problems.clear()
 
+    def _count_nodes(self) -> list[Event]:
+        listed = ray.nodes()
+        self._counted = time.monotonic()
+        alive = {node["NodeID"]: node["Resources"] for node in listed if node["Alive"]}
+        dead = {node["NodeID"] for node in listed} - alive.keys()
+        lost = self._recall(dead) if dead - self._dead else []
+        self._dead = dead
+        nodes = tuple(Node(*(has.get(key, 0) for key in ("CPU", "GPU", "memory"))) for has in alive.values())
+        return [Capacity(nodes), *lost]
+
+    def _recall(self, dead: set[str]) -> list[Lost]:
+        """Take back the tasks that are on a dead node, or may be on their way to one.
+
+        If a machine vanishes without closing its connections, Ray leaves them hanging for many minutes.
+        """
+        lost = []
+        with self._sending:
+            self._losses += 1
+            for stream, flight in list(self._flights.items()):
+                if flight.node is None or flight.node in dead:
+                    ray.cancel(stream, force=True)
+                    del self._flights[stream]
+                    if flight.node is None:
+                        self.send(flight.job, flight.stack, flight.fingerprint)
+                    else:
+                        lost.append(Lost(flight.job.id, "node", NODE_LOST))
+        return lost
+
     def _receive(self, stream: Any) -> Event:
         flight = self._flights[stream]
         try:
-            event = ray.get(next(stream))
+            flight.node, event = ray.get(next(stream))
         except exceptions.RayError as error:
             event = self._explain(flight, error)
         if isinstance(event, str):
@@ -126,7 +162,7 @@ class RayPool:
         if isinstance(error, exceptions.RayTaskError):
             return Lost(job.id, "raised", f"A worker could not load it: {error.cause!r}")
         if isinstance(error, exceptions.NodeDiedError | exceptions.ObjectLostError):
-            return Lost(job.id, "node", "Its node was lost")
+            return Lost(job.id, "node", NODE_LOST)
         if isinstance(error, exceptions.OutOfMemoryError):
             return Lost(job.id, "memory", "Ray stopped it because its node ran out of memory")
         if not isinstance(error, exceptions.WorkerCrashedError):

@@ -44,14 +44,15 @@ class Running:
     job: Job
     batch: Batch
     share_done: float = 0.0
-    seconds: float = 0.0
+    seconds: float = 0.0  # that `share_done` took
+    seconds_since: float = 0.0
     is_stalled: bool = False
 
     @property
     def seconds_left(self) -> float:
         if self.share_done > 0 and self.seconds > 1:
-            return self.seconds * (1 / self.share_done - 1)
-        return self.batch.seconds * (1 - self.share_done)
+            return max(self.seconds * (1 / self.share_done - 1), self.seconds_since)
+        return max(self.batch.seconds * (1 - self.share_done), self.seconds_since)
 
 
 class Scheduler:
@@ -113,8 +114,11 @@ class Scheduler:
         if isinstance(event, Advanced):
             self._advance(event)
             return
-        batch = self._running.pop(event.job).batch
-        for result in self._finish(batch, event) if isinstance(event, Finished) else self._lose(batch, event):
+        ended = self._running.pop(event.job)
+        results = (
+            self._finish(ended, event) if isinstance(event, Finished) else self._lose(ended.batch, event)
+        )
+        for result in results:
             deliver(*result)
 
     def watch(self) -> None:
@@ -132,8 +136,8 @@ class Scheduler:
             self._progress.remind("Ray has stopped answering. The run ends in a minute unless it comes back.")
         elif self._on_cluster and now - self._worked > QUIET_SECONDS + 2 * self._report_every:
             self._progress.remind(
-                "No stack is under way. Waiting for the cluster to free a CPU and memory; `ray status` shows "
-                "what holds them."
+                "No stack is under way: the cluster is busy with other work, or has yet to notice a lost "
+                "node. Waiting; `ray status` shows more."
             )
 
     @property
@@ -185,16 +189,23 @@ class Scheduler:
     def _advance(self, event: Advanced) -> None:
         running = self._running[event.job]
         setup = running.batch.trials[0].setup
-        running.share_done, running.seconds = event.rounds / setup.rounds, event.seconds
+        if (share := event.rounds / setup.rounds) > running.share_done:
+            self._reach(running, share, event.seconds)
+        running.seconds_since = event.seconds - running.seconds
         if event.where and not running.is_stalled and not self._options.time_limit:
             running.is_stalled = True
             self._progress.remind(
                 f"{setup.label} is slow or stuck, at {event.where}. --time-limit would end trials that hang."
             )
 
-    def _finish(self, batch: Batch, event: Finished) -> list[Result]:
+    def _reach(self, running: Running, share: float, seconds: float) -> None:
+        self._backlog.learn(running.batch, share - running.share_done, max(0.0, seconds - running.seconds))
+        running.share_done, running.seconds = share, seconds
+
+    def _finish(self, running: Running, event: Finished) -> list[Result]:
+        batch = running.batch
         if any(outcome.error is None for outcome in event.outcomes):
-            self._backlog.learn(batch, event.seconds)
+            self._reach(running, 1.0, event.seconds)
         return [(*pair, event.machine) for pair in zip(batch.trials, event.outcomes, strict=True)]
 
     def _lose(self, batch: Batch, event: Lost) -> list[Result]:

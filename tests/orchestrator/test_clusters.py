@@ -113,7 +113,7 @@ def test_two_nodes_give_the_local_table_also_in_a_job_and_when_one_is_lost(tmp_p
     shell("ip link set port3 down")  # a machine that is taken away says no goodbye
     nodes[1].kill()
     _, errors = finish(run)
-    assert "was lost, and is tried again" in errors
+    assert "The cluster has 1 worker" in errors
     assert everything(out) == expected
 
 

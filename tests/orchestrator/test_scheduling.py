@@ -161,6 +161,19 @@ def test_a_lost_node_costs_no_trial_and_splits_nothing():
     assert run.sizes == [64] * 6 and not any(error for _, error in run.results)
 
 
+def test_the_time_left_follows_the_pace_of_a_stack_that_is_still_running():
+    options = Options.checked(workers=1)
+    backlog = Backlog(options)
+    for trial in trials(range(4), fixed=0, each=1, best=2):
+        backlog.add(trial, is_search=False)
+    scheduler = Scheduler(backlog, options, Progress(), on_cluster=False)
+    scheduler.handle(Capacity((Node(1, 0, GB),)), None)
+    scheduler.feed(SimpleNamespace(submit=lambda *_: None))
+    assert scheduler.seconds_left(0) == pytest.approx(4)
+    scheduler.handle(Advanced(0, rounds=50, seconds=10), None)
+    assert scheduler.seconds_left(0) == pytest.approx(30, rel=0.05)
+
+
 def test_a_stack_that_this_machine_cannot_hold_is_refused():
     with pytest.raises(InputError, match="which this machine cannot give"):
         Simulation(trials([0], size=100 * GB), memory="1TB")
