@@ -110,7 +110,7 @@ def from_shell(folder, *runs):
 
 
 def scale(folder, quick):
-    few, many = (1_000, 3_000) if quick else (10_000, 100_000)
+    few, many = (1_000, 20_000) if quick else (10_000, 100_000)
     small = apart(measure, tiny(few), folder / "few")
     yield (
         f"{few:,} tiny trials, all told, Ray's start included",
@@ -120,15 +120,16 @@ def scale(folder, quick):
     own = {"use": f"{folder}/first.py:First", "unused": list(range(few // 100))}
     alone = apart(measure, tiny(few, own), folder / "own")
     yield "the same with a plug-in, whose trials run alone", f"{1e3 * alone['wall'] / few:.2f} ms a trial"
-    peer = apart(tune, 20 if quick else 100, folder)
-    yield (
-        "Ray Tune, empty trials, its start left out",
-        f"{1e3 * peer:.0f} ms a trial, {peer * few / small['wall']:.0f}×",
-    )
     again = apart(measure, tiny(few), folder / "few")
     yield f"the finished {few:,} run again, beyond imports", f"{again['wall']:.2f} s"
     large = apart(measure, tiny(many), folder / "many")
     yield f"{many:,} tiny trials", f"{1e3 * large['wall'] / many:.2f} ms a trial"
+    peer, further = apart(tune, 20 if quick else 200, folder), (large["wall"] - small["wall"]) / (many - few)
+    yield (
+        "a further empty trial in Ray Tune",
+        f"{1e3 * peer:.0f} ms: {peer / further:.0f}× a further one here, "
+        f"{peer * few / small['wall']:.0f}× the first row",
+    )
     yield (
         f"driver CPU at {few:,} and at {many:,}",
         f"{1e3 * small['cpu'] / few:.3f} and {1e3 * large['cpu'] / many:.3f} ms a trial",

@@ -144,7 +144,7 @@ def test_reuse_takes_what_it_can_says_so_and_leaves_its_source_alone(tmp_path, c
 
 
 @pytest.mark.parametrize("place", [0.5, 0.999])
-def test_a_damaged_file_is_named_set_aside_and_recomputed(tmp_path, capsys, place):
+def test_a_damaged_file_is_named_set_aside_and_recomputed(tmp_path, capsys, caplog, place):
     sweep, out = write_sweep(tmp_path), tmp_path / "out"
     run_here(sweep, out)
     file = max((out / "store").glob("*.parquet"), key=os.path.getsize)
@@ -152,7 +152,7 @@ def test_a_damaged_file_is_named_set_aside_and_recomputed(tmp_path, capsys, plac
     data[int(place * len(data))] ^= 1
     file.write_bytes(data)
     run_here(sweep, tmp_path / "copy", reuse=out)
-    assert "is damaged" in capsys.readouterr().err
+    assert f"{file.name} is damaged" in capsys.readouterr().err + caplog.text
     run_here(sweep, out)
     assert f"{file.name} is damaged" in capsys.readouterr().err
     assert (out / "store/_damaged" / f"{file.name}.damaged").read_bytes() == data
