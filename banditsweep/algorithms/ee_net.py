@@ -21,7 +21,11 @@ class EENet(NeuralPolicy):
     """
 
     class Settings(ModelSettings):
-        projection: int = setting(10, "Size of f₂'s input", ge=1, le=4096, search=[2, 4, 8, 16, 32])
+        projection: int = setting(10, "Size of f₂'s input", ge=1, le=4096, search=[3, 10, 30])
+        weight: float = setting(
+            1.0, "Weight of f₂ in the sum", ge=0, varies=True,
+            search={"low": 0.03, "high": 2.0, "log": True, "points": 7},
+        )  # fmt: skip
 
     uses_pulls = False
 
@@ -35,7 +39,7 @@ class EENet(NeuralPolicy):
 
     def scores(self, predicted: Array) -> Array:
         self._expected = self.model.loss.reward(predicted)
-        return self._expected + self.explorer.predict(self.sketch.compute())
+        return self._expected + self.settings.weight * self.explorer.predict(self.sketch.compute())
 
     def learn(self, arm: Array, reward: Array) -> None:
         self.explorer.store(arm, reward - self.of_arm(self._expected, arm))

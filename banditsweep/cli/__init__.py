@@ -1,5 +1,6 @@
 """The command line. Commands import what they need when they run, so that `--help` is instant."""
 
+import io
 import sys
 
 import typer
@@ -35,6 +36,8 @@ def _options(
 
 def main() -> None:
     """Exit 0 when all is done, 1 if a trial failed, 2 on bad input and 130 when interrupted."""
+    if isinstance(sys.stdout, io.TextIOWrapper):
+        sys.stdout.reconfigure(errors="backslashreplace")  # for ± and Greek letters under an ASCII locale
     try:
         app(prog_name="banditsweep")
     except InputError as error:

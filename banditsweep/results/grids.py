@@ -1,9 +1,12 @@
 """The tables that people read: regret, paired differences, standings across problems, and winners."""
 
+import json
 import math
 from collections.abc import Callable, Sequence
 from dataclasses import asdict
 from typing import Any
+
+import tomli_w
 
 from banditsweep.errors import InputError, suggest
 from banditsweep.results import formats, wording
@@ -152,6 +155,21 @@ def winners_grid(searches: Sequence[Search]) -> Grid:
     )
 
 
+def winners_toml(searches: Sequence[Search]) -> str:
+    """The winners in full, as lines that pin them: `on` goes before `tune`, so the same trials are reused."""
+    lines = [
+        "# To keep a winner without searching again, paste its lines under that heading of the sweep file."
+    ]
+    for row in map(winner_row, searches):
+        if row["settings"]:
+            heading = tomli_w.dumps({"algorithms": {row["algorithm"]: {}}}).strip()
+            lines += ["", f"# {heading}: {row['variant']} on {row['problem']}, from {row['experiment']}"]
+            dataset = json.dumps(row["dataset"], ensure_ascii=False)
+            for name, value in row["settings"].items():
+                lines.append(f"on.{dataset}.{tomli_w.dumps({name: value}).strip()}")
+    return "\n".join(lines)
+
+
 def _csv(rows: Sequence[dict[str, Any]]) -> str:
     header = list(dict.fromkeys(name for row in rows for name in row))
     cells = ([row.get(name) for name in header] for row in rows)
@@ -181,7 +199,8 @@ def table(
             raise InputError("winners: nothing here was tuned. Give an algorithm `tune = true`.")
         if format == "csv":
             return _csv([winner_row(search) for search in searches])
-        return formats.WRITERS[format](winners_grid(searches))
+        shown = formats.WRITERS[format](winners_grid(searches))
+        return f"{shown}\n\n{winners_toml(searches)}" if format == "text" else shown
     if overall and baseline is not None:
         raise InputError("across: it compares with random, so it cannot go with a baseline. Drop one.")
     problems = compare(snapshot, entries, at, baseline)

@@ -176,7 +176,7 @@ class EENet(Greedy):
         flat = torch.stack([torch.cat([part.flatten() for part in gradient]) for gradient in gradients])
         self.reduced = torch.nn.functional.normalize(flat) @ self.projection
         self.expected = self.model.reward(outputs)
-        return self.expected + self.explorer.predict(self.reduced)
+        return self.expected + self.settings.weight * self.explorer.predict(self.reduced)
 
     def update(self, arm, reward):
         self.explorer.store(self.reduced, arm, reward - self.expected[arm])

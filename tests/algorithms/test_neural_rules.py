@@ -49,7 +49,7 @@ LOUD = {"alpha": 0.02, "beta": 0.05, "zeta": 0.06}
         ("neural_ucb", {"nu": 2.0, "ridge": 0.05}),
         ("neural_ucb", {"nu": 0.2, "network": "mirrored", "depth": 3, "optimizer": "sgd", "warmup_pulls": 1}),
         ("neural_ts", {"nu": 2.0, "depth": 3, "loss": "softmax", "optimizer": "sgd"}),
-        ("ee_net", {"projection": 4}),
+        ("ee_net", {"projection": 4, "weight": 0.5}),
         ("ee_net", {"projection": 4, "depth": 3, "loss": "logistic"}),
         ("dqn", {"discount": 0.5, "target_every": 7, "epsilon": 1.0}),
         ("dqn", {"discount": 0.5, "target_every": 7, "steps": "pass", "train_every": 5, "window": 20}),

@@ -106,3 +106,12 @@ def test_every_sampler_gives_the_same_search_on_one_worker_or_two(tmp_path):
         run(tmp_path / str(workers), *changes, "tuning.rungs=[20, 40]", workers=workers)
     assert len(studies(tmp_path / "0")) == 4
     assert studies(tmp_path / "0") == studies(tmp_path / "1") == studies(tmp_path / "2")
+
+
+def test_pasted_winners_give_the_same_trials_without_a_search(tmp_path):
+    tuned = run(tmp_path / "tuned")
+    printed = tuned.table(winners=True)
+    pasted = SWEEP.replace("[tuning]", printed[printed.index("# To keep") :] + "\n[tuning]")
+    again = banditsweep.run(tomllib.loads(pasted), tmp_path / "pasted", workers=0, report=False, quiet=True)
+    assert list(again.trials.trial_id) == list(tuned.trials.trial_id)
+    assert again.tuning.empty

@@ -204,7 +204,7 @@ def own_search(name):
 def test_default_searches_are_of_like_size(name):
     planned = plan(WHEEL + f"[algorithms.{name}]\ntune = true" + ONE_RUNG)
     assert study(planned)["space"].keys() == own_search(name)
-    assert 5 <= len(study(planned)["points"]) <= 30
+    assert 20 <= len(study(planned)["points"]) <= 30
 
 
 def test_the_models_search_joins_each_neural_algorithms():
