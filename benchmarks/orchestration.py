@@ -31,6 +31,7 @@ def tiny(trials, algorithm=None):
 
 def measure(sweep, out, **options):
     """One call of `run` after imports: its wall time, and the CPU time of the driver's parts."""
+    import optuna  # noqa: F401
     import pandas  # noqa: F401
 
     import banditsweep

@@ -70,7 +70,7 @@ class Driver:
             if self._backlog and not self._on_cluster:
                 pools.check_this_machine(self._options)
             self._saver = Saver(self._writer, self._progress.say)
-            self._publisher = Publisher(self._plan, self._folder, self._saver)
+            self._publisher = Publisher(self._plan, self._folder, self._saver, self._tally.known)
             try:
                 self._compute(self._tally.queued + later)
                 self._save(journal=True)
@@ -103,7 +103,7 @@ class Driver:
                 self._step(pool)
                 self._copy_reused()
                 self._saver.keep_up()
-                self._publisher.refresh(self._tally.computed)
+                self._publisher.refresh(self._tally.known)
 
     def _step(self, pool: Pool) -> None:
         self._scheduler.feed(pool)

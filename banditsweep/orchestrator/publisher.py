@@ -15,10 +15,11 @@ MANIFEST_EVERY, JOURNAL_EVERY, REST = 2.0, 60.0, 200
 
 
 class Publisher:
-    def __init__(self, plan: Plan, folder: Folder, saver: Saver) -> None:
+    def __init__(self, plan: Plan, folder: Folder, saver: Saver, known: int) -> None:
         self._plan, self._folder, self._saver = plan, folder, saver
         self._written = folder.read(layout.MANIFEST)
-        self._computed = 0
+        self._published: dict[Callable[[], None], int] = {}
+        self._known_at_first = known
         self._has_studies = False
         self._due: dict[Callable[[], None], float] = {}
         self.has_begun = False
@@ -37,17 +38,18 @@ class Publisher:
                 self._saver.do(self._folder.delete, name)
         self._write(manifest)
 
-    def refresh(self, computed: int) -> None:
-        """Publish the studies' progress, if it is time."""
-        if not self._has_studies or computed == self._computed:
+    def refresh(self, known: int) -> None:
+        """Publish the studies' progress if it is time, and the number of `known` trials has grown."""
+        if not self._has_studies:
             return
         for publish, every in (
             (self._publish_manifest, MANIFEST_EVERY),
             (self._publish_journal, JOURNAL_EVERY),
         ):
             start = time.monotonic()
-            if start >= self._due.setdefault(publish, start + every):
-                self._computed = computed
+            is_due = start >= self._due.setdefault(publish, start + every)
+            if known > self._published.get(publish, self._known_at_first) and is_due:
+                self._published[publish] = known
                 publish()
                 self._due[publish] = start + max(every, REST * (time.monotonic() - start))
 

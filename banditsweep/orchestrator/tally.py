@@ -21,6 +21,10 @@ class Tally:
         self.queued = self.computed = self.failed = self.diverged = self.reused = 0
         self.machines: set[Machine] = set()
 
+    @property
+    def known(self) -> int:
+        return self.queued + self.reused
+
     def count(self, trial: Trial, outcome: Outcome, machine: Machine, is_reported: bool) -> None:
         self.computed += 1
         self._counts[trial.setup.label] += 1
