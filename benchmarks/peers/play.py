@@ -1,0 +1,127 @@
+"""Runs in the peers' environment: `python play.py PEER ROUNDS.npz` prints the CPU seconds, regret and steps.
+
+Each peer is set up before the clock starts, and is given its inputs in the form that it likes best.
+"""
+
+import json
+import logging
+import sys
+import time
+import warnings
+
+import numpy as np
+
+
+def vowpal_wabbit(contexts, arms):
+    import vowpalwabbit
+
+    model = vowpalwabbit.Workspace(
+        "--cb_explore_adf --squarecb --cb_type mtr -q sa --quiet --gamma_scale 100"
+    )
+    shared = ["shared |s " + " ".join(f"{i}:{value:.6g}" for i, value in enumerate(row)) for row in contexts]
+    actions = [f"|a arm{arm}" for arm in range(arms)]
+    uniform = np.random.default_rng(0).random(len(contexts)).tolist()
+
+    def play(round, rewards):
+        lines = [shared[round], *actions]
+        probabilities, left, arm = model.predict(lines), uniform[round], 0
+        while arm < arms - 1 and (left := left - probabilities[arm]) > 0:
+            arm += 1
+        lines[arm + 1] = f"0:{-rewards[arm]}:{probabilities[arm]} {actions[arm]}"
+        model.learn(lines)
+        return arm
+
+    return play, lambda: len(contexts)
+
+
+def coba(contexts, arms):
+    from coba import LinUCBLearner
+
+    learner = LinUCBLearner(alpha=1, features=["a", "ax"])
+    rows, actions = contexts.tolist(), [tuple(row) for row in np.eye(arms).tolist()]
+
+    def play(round, rewards):
+        action, probability = learner.predict(rows[round], actions)[:2]
+        arm = actions.index(action)
+        learner.learn(rows[round], action, rewards[arm], probability)
+        return arm
+
+    return play, lambda: 0
+
+
+def mabwiser(contexts, arms):
+    from mabwiser.mab import MAB, LearningPolicy
+
+    bandit = MAB(list(range(arms)), LearningPolicy.LinUCB(alpha=1.0, l2_lambda=1.0))
+    rows = np.hstack([contexts, np.ones((len(contexts), 1))])[:, None]
+    bandit.fit(
+        np.arange(arms), np.zeros(arms), np.zeros((arms, rows.shape[2]))
+    )  # it must be fitted before use
+
+    def play(round, rewards):
+        arm = bandit.predict(rows[round])
+        bandit.partial_fit(np.array([arm]), np.array([rewards[arm]]), rows[round])
+        return arm
+
+    return play, lambda: 0
+
+
+def calvera(contexts, arms):
+    """The published protocol, less its logs and checkpoints, and with a trainer only when a fit is due."""
+    import lightning
+    import torch
+    from calvera.bandits import NeuralUCBBandit
+    from calvera.utils.data_storage import SlidingWindowRetrievalStrategy, TensorDataBuffer
+    from torch import nn
+
+    logging.disable(logging.WARNING)
+    torch.set_num_threads(1)
+    torch.set_flush_denormal(True)
+    torch.manual_seed(0)
+    size = arms * contexts.shape[1]
+    network = nn.Sequential(
+        nn.Linear(size, 128), nn.ReLU(), nn.Linear(128, 128), nn.ReLU(), nn.Linear(128, 1)
+    )
+    bandit = NeuralUCBBandit(
+        size,
+        network,
+        TensorDataBuffer(SlidingWindowRetrievalStrategy(10_240)),
+        exploration_rate=1e-5,
+        train_batch_size=100,
+        learning_rate=1e-4,
+        weight_decay=1e-5,
+        early_stop_threshold=1e-3,
+        min_samples_required_for_training=128,
+        initial_train_steps=1024,
+    )
+    quiet = dict.fromkeys(
+        ["logger", "enable_progress_bar", "enable_checkpointing", "enable_model_summary"], False
+    )
+    steps = []
+
+    def play(round, rewards):
+        rows = torch.block_diag(*[torch.tensor(contexts[round])[None]] * arms)[None]
+        arm = int(bandit.forward(rows)[0].argmax())
+        bandit.record_feedback(rows[:, arm : arm + 1], torch.tensor([[rewards[arm]]]))
+        if bandit.should_train_network:
+            trainer = lightning.Trainer(max_epochs=1, accelerator="cpu", gradient_clip_val=20.0, **quiet)
+            trainer.fit(bandit)
+            steps.append(trainer.global_step)
+        return arm
+
+    return play, lambda: sum(steps)
+
+
+def main():
+    warnings.simplefilter("ignore")
+    peer = {each.__name__: each for each in (vowpal_wabbit, coba, mabwiser, calvera)}[sys.argv[1]]
+    rounds = np.load(sys.argv[2])
+    play, steps = peer(rounds["contexts"], rounds["rewards"].shape[1])
+    regret, table, start = 0.0, rounds["rewards"].tolist(), time.process_time()
+    for round, rewards in enumerate(table):
+        regret += 1 - rewards[play(round, rewards)]
+    print(json.dumps({"seconds": time.process_time() - start, "regret": regret, "steps": steps()}))
+
+
+if __name__ == "__main__":
+    main()
