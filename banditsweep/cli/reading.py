@@ -1,8 +1,10 @@
 """The commands that read an output folder. None of them imports the engine."""
 
+import gc
 import os
 import sys
-from collections.abc import Callable, Iterable
+from collections.abc import Callable, Iterable, Iterator
+from contextlib import contextmanager
 from typing import Annotated
 
 import typer
@@ -10,6 +12,18 @@ import typer
 Out = Annotated[str, typer.Argument(metavar="OUT", help="An output folder: a path or s3://bucket/prefix.")]
 _FILTER = "Only these; a label or a pattern such as 'neural_*' or '!random'. May be repeated."
 Filter = Annotated[list[str] | None, typer.Option(metavar="LABEL", help=_FILTER)]
+
+
+@contextmanager
+def _quick_imports() -> Iterator[None]:
+    """Most of a command's time goes on imports, which need neither BLAS threads nor garbage collection."""
+    os.environ.setdefault("OPENBLAS_NUM_THREADS", "1")
+    gc.disable()
+    try:
+        yield
+    finally:
+        gc.freeze()
+        gc.enable()
 
 
 def _print(chunks: Iterable[str]) -> None:
@@ -22,7 +36,8 @@ def _print(chunks: Iterable[str]) -> None:
 
 def status(out: Out) -> None:
     """Count the trials done, failed and missing, also during a run. Exits 1 if any failed."""
-    from banditsweep.results.results import Results
+    with _quick_imports():
+        from banditsweep.results.results import Results
 
     results = Results(out)
     _print([results.status(), "\n"])
@@ -46,7 +61,9 @@ def table(
     algorithm: Filter = None,
 ) -> None:
     """Print cumulative regret with 95% intervals, marking the best and those not shown to be worse."""
-    from banditsweep.results.results import Results
+    with _quick_imports():
+        from banditsweep.results import grids  # noqa: F401 (it brings scipy)
+        from banditsweep.results.results import Results
 
     text = Results(out).table(
         format,
@@ -67,9 +84,10 @@ def query(
     format: Annotated[str, typer.Option(help="text, csv or json.")] = "text",
 ) -> None:
     """Run SQL over the views trials, tuning and curves."""
-    from banditsweep.results.snapshot import Snapshot
-    from banditsweep.results.sql import formatted
-    from banditsweep.results.store import Folder
+    with _quick_imports():
+        from banditsweep.results.snapshot import Snapshot
+        from banditsweep.results.sql import formatted
+        from banditsweep.results.store import Folder
 
     _print(formatted(Snapshot(Folder(out)), sql, format))
 
