@@ -48,7 +48,7 @@ def run(
         time_limit: Fail a trial that runs longer than this, such as `"10m"`, or in seconds.
         wait: How long to wait for a node that can run the work to join the cluster.
         report: Whether to write `report.html`.
-        quiet: Print no progress; failures and warnings are still printed.
+        quiet: Print only failures and the run's own warnings. Notes on the sweep are still in the report.
 
     Raises:
         InputError: The sweep or an option is wrong, or the folder or the cluster cannot be used.
@@ -99,7 +99,7 @@ def execute(
         out = Path("runs", plan.name + "-smoke" * smoke)
     driver = Driver(plan, Folder(out), sources, options, progress)
     for note in plan.notes:
-        progress.say(note)
+        progress.inform(note)
     if dry_run:
         print(driver.rehearse())
         return None, 0

@@ -49,7 +49,9 @@ def run(
         Option(metavar="TIME", help="How long to wait for a fit node.  [default: 10m; 10s for a first GPU]"),
     ] = None,
     no_report: Annotated[bool, Option("--no-report", help="Do not write report.html.")] = False,
-    quiet: Annotated[bool, Option("--quiet", help="Print no progress, only failures and warnings.")] = False,
+    quiet: Annotated[
+        bool, Option("--quiet", help="Print no progress or notes, only failures and warnings.")
+    ] = False,
 ) -> None:
     """Tune and run a sweep, print its table and write its report.
 

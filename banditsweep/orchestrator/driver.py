@@ -70,7 +70,9 @@ class Driver:
             if self._backlog and not self._on_cluster:
                 pools.check_this_machine(self._options)
             self._saver = Saver(self._writer, self._progress.say)
-            self._publisher = Publisher(self._plan, self._folder, self._saver, self._tally.known)
+            self._publisher = Publisher(
+                self._plan, self._folder, self._saver, self._tally.known, self._progress.say
+            )
             try:
                 self._compute(self._tally.queued + later)
                 self._save(journal=True)
@@ -202,7 +204,7 @@ class Driver:
     def _sum_up(self) -> None:
         progress, tally = self._progress, self._tally
         for source in self._archive.others:
-            progress.say(
+            progress.inform(
                 f"Took {len(source.taken):,} of the {len(source.trials):,} trials in {source.folder.url}."
             )
         progress.inform(f"{tally.summary()}; {duration_text(progress.seconds)}.")

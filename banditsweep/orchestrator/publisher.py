@@ -15,8 +15,10 @@ MANIFEST_EVERY, JOURNAL_EVERY, REST = 2.0, 60.0, 200
 
 
 class Publisher:
-    def __init__(self, plan: Plan, folder: Folder, saver: Saver, known: int) -> None:
-        self._plan, self._folder, self._saver = plan, folder, saver
+    def __init__(
+        self, plan: Plan, folder: Folder, saver: Saver, known: int, say: Callable[[str], None]
+    ) -> None:
+        self._plan, self._folder, self._saver, self._say = plan, folder, saver, say
         self._written = folder.read(layout.MANIFEST)
         self._published: dict[Callable[[], None], int] = {}
         self._known_at_first = known
@@ -36,6 +38,8 @@ class Publisher:
         if will_change or manifest != self._written:
             for name in set(layout.OWN_NAMES) - {layout.MANIFEST}:
                 self._saver.do(self._folder.delete, name)
+            if not self.is_first:
+                self._saver.do(self._warn_of_images)
         self._write(manifest)
 
     def refresh(self, known: int) -> None:
@@ -60,6 +64,14 @@ class Publisher:
         self._saver.do(write_tables, self._folder)
         if journal:
             self._publish_journal()
+
+    def _warn_of_images(self) -> None:
+        """They are not deleted, since a paper may include them from here."""
+        if layout.IMAGES in self._folder.names():
+            self._say(
+                f"The images in {self._folder.url}/{layout.IMAGES} show the results before this run. "
+                "`banditsweep report --images` draws them again."
+            )
 
     def _publish_manifest(self) -> None:
         self._write(self._manifest())

@@ -7,7 +7,7 @@ from pathlib import Path
 
 from banditsweep.errors import InputError, suggest
 from banditsweep.results.figures.chart import PRINT, Chart
-from banditsweep.results.store import Folder
+from banditsweep.results.store import Folder, layout
 
 FORMATS = ("png", "pdf", "svg")
 PNG_SCALE = 300 / 96  # dots per inch, over those of a CSS pixel
@@ -43,4 +43,4 @@ def write_images(folder: Folder, charts: Mapping[str, Chart], formats: Sequence[
                 "BROWSER_PATH to it. The report itself is written."
             ) from None
         for file in Path(scratch).iterdir():
-            folder.write(f"figures/{file.name}", file.read_bytes())
+            folder.write(f"{layout.IMAGES}/{file.name}", file.read_bytes())

@@ -260,3 +260,22 @@ def test_a_terminal_gets_a_bar_that_moves_during_one_long_stack(tmp_path):
         run.kill()
     os.close(ours)
     assert "━" in screen.decode(errors="ignore")
+
+
+def test_a_quiet_run_prints_no_notes_and_keeps_them(tmp_path, capsys):
+    sweep = sweep_of(1, random={}) | {"rounds": 600, "datasets": {"breast_cancer": {}}}
+    run_here(sweep, tmp_path / "first")
+    assert "stops at its last row" in capsys.readouterr().err
+    run_here(sweep, tmp_path / "second", reuse=tmp_path / "first", quiet=True)
+    assert capsys.readouterr() == ("", "")
+    assert "stops at its last row" in " ".join(Folder(tmp_path / "second").manifest()["notes"])
+
+
+def test_a_run_that_outdates_saved_images_says_so_and_keeps_them(tmp_path, capsys):
+    run_here(sweep_of(1, random={}), tmp_path, quiet=True)
+    Folder(tmp_path).write("figures/main-regret.pdf", b"one seed")
+    run_here(sweep_of(1, random={}), tmp_path, quiet=True)
+    assert not capsys.readouterr().err
+    run_here(sweep_of(2, random={}), tmp_path, quiet=True)
+    assert "figures show the results before this run" in capsys.readouterr().err
+    assert (tmp_path / "figures/main-regret.pdf").exists()

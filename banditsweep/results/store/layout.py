@@ -14,6 +14,7 @@ DAMAGED = "store/_damaged"
 MANIFEST = "sweep.json"
 # What a run writes at the top of the folder.
 OWN_NAMES = (MANIFEST, "trials.parquet", "tuning.parquet", "studies.log", "report.html")
+IMAGES = "figures"
 PROVENANCE = b"banditsweep.provenance"
 
 RECORDING = pa.struct(
