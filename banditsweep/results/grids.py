@@ -2,7 +2,7 @@
 
 import json
 import math
-from collections.abc import Callable, Sequence
+from collections.abc import Sequence
 from dataclasses import asdict
 from typing import Any
 
@@ -29,25 +29,29 @@ def _horizon(problems: Problems) -> str:
     return f"after {wording.count(rounds.pop(), 'round')}" if len(rounds) == 1 else "at the last round"
 
 
-def _crossed(problems: Problems, cells: Callable[[Sequence[Score]], list[Cell]]) -> list[list[Cell]]:
+def _crossed(problems: Problems) -> list[list[Cell]]:
     """A row for each variant and a column for each problem."""
-    columns = [dict(zip((s.entry.label for s in rivals), cells(rivals), strict=True)) for rivals in problems]
+    columns = [
+        dict(zip((s.entry.label for s in rivals), _regret_cells(rivals), strict=True)) for rivals in problems
+    ]
     labels = dict.fromkeys(label for column in columns for label in column)
     return [[Cell(label), *(column.get(label, Cell("")) for column in columns)] for label in labels]
 
 
-def regret_grid(problems: Problems) -> Grid:
-    def cells(rivals: Sequence[Score]) -> list[Cell]:
-        places = wording.decimals(score.estimate.mean for score in rivals)
-        return [
-            Cell(
-                wording.interval(score.estimate.mean, score.estimate.half, places),
-                "best" if score.best else "tied" if score.tied else "",
-                not score.entry.complete,
-            )
-            for score in rivals
-        ]
+def _regret_cells(rivals: Sequence[Score]) -> list[Cell]:
+    """A variant with no rival takes no mark."""
+    places = wording.decimals(score.estimate.mean for score in rivals)
+    return [
+        Cell(
+            wording.interval(score.estimate.mean, score.estimate.half, places),
+            "best" if score.best and len(rivals) > 1 else "tied" if score.tied else "",
+            not score.entry.complete,
+        )
+        for score in rivals
+    ]
 
+
+def regret_grid(problems: Problems) -> Grid:
     notes = gap_notes(score.entry for rivals in problems for score in rivals)
     if len(horizons := grouped(problems, lambda rivals: rivals[0].round)) > 1:
         usual = max(horizons, key=lambda rounds: len(horizons[rounds]))
@@ -55,7 +59,20 @@ def regret_grid(problems: Problems) -> Grid:
         notes.insert(0, f"Rounds: {usual:,}, but {', '.join(others)}.")
     title = f"{problems[0][0].entry.experiment}: cumulative regret {_horizon(problems)}, {_seeds(problems)}"
     header = ["algorithm", *(rivals[0].entry.problem for rivals in problems)]
-    return Grid(title, header, _crossed(problems, cells), notes=notes)
+    return Grid(title, header, _crossed(problems), notes=notes)
+
+
+def singles_grid(scores: Sequence[Score]) -> Grid:
+    """Experiments of one variant on one problem: a row each, where a table each would have one cell."""
+    rows = []
+    for score in scores:
+        entry = score.entry
+        sizes = f"{score.round:,}", f"{score.estimate.n:,}"
+        words = entry.experiment, entry.problem, entry.label, *sizes
+        rows.append([*map(Cell, words), *_regret_cells([score])])
+    header = ["experiment", "problem", "algorithm", "rounds", "seeds", "regret"]
+    notes = gap_notes(score.entry for score in scores)
+    return Grid("Cumulative regret, mean ± 95% interval over seeds", header, rows, 3, notes)
 
 
 def difference_grid(problems: Problems) -> Grid | None:
@@ -121,6 +138,7 @@ def winner_row(search: Search) -> dict[str, Any]:
         "tuning_regret": won["regret"] if won else math.nan,
         "sampler": study["sampler"],
         "points": len({repr(point["settings"]) for point in study["points"]}),
+        "failed_points": len({repr(point["settings"]) for point in search.failed_points}),
         "skipped": study["skipped"],
         "seeds": len(study["seeds"]),
         "rounds": study["rungs"][-1],
@@ -147,6 +165,13 @@ def winners_grid(searches: Sequence[Search]) -> Grid:
     notes = []
     if any(row["edges"] for row in winners):
         notes.append("^ at an end of its range: a wider search may do better.")
+    if holed := [row for row in winners if row["failed_points"] and row["state"] != "failed"]:
+        places = [
+            f"{r['failed_points']:,} of {r['points']:,} for {r['variant']} on {r['problem']}" for r in holed
+        ]
+        notes.append(
+            f"Points that failed or diverged, so could not win: {wording.listing(places, 12, '; ')}."
+        )
     if flattered := list(dict.fromkeys(row["variant"] for row in winners if row["on_reported_seeds"])):
         notes.append(f"Tuned on the reported seeds, which flatters them: {wording.listing(flattered)}.")
     header = ["experiment"] * several + ["problem", "algorithm", "winner", "search", "regret"]
@@ -160,14 +185,27 @@ def winners_toml(searches: Sequence[Search]) -> str:
     lines = [
         "# To keep a winner without searching again, paste its lines under that heading of the sweep file."
     ]
-    for row in map(winner_row, searches):
-        if row["settings"]:
-            heading = tomli_w.dumps({"algorithms": {row["algorithm"]: {}}}).strip()
+    rows = [row for row in map(winner_row, searches) if row["settings"]]
+    for (algorithm, dataset), alike in grouped(rows, lambda row: (row["algorithm"], row["dataset"])).items():
+        heading = tomli_w.dumps({"algorithms": {algorithm: {}}}).strip()
+        key = f"on.{json.dumps(dataset, ensure_ascii=False)}"
+        if len(alike) > 1:
+            lines += [
+                "",
+                f"# Only one of the next {len(alike)} can be pasted; it replaces the other winners too.",
+            ]
+        for row in alike:
             lines += ["", f"# {heading}: {row['variant']} on {row['problem']}, from {row['experiment']}"]
-            dataset = json.dumps(row["dataset"], ensure_ascii=False)
-            for name, value in row["settings"].items():
-                lines.append(f"on.{dataset}.{tomli_w.dumps({name: value}).strip()}")
+            lines += [
+                f"{key}.{tomli_w.dumps({name: value}).strip()}" for name, value in row["settings"].items()
+            ]
     return "\n".join(lines)
+
+
+def _places(chosen: Sequence[Entry], among: Sequence[Entry]) -> str:
+    """The problems of `chosen`, with their experiments where there are several."""
+    several = len({entry.experiment for entry in among}) > 1
+    return wording.listing([*dict.fromkeys(e.problem + f" in {e.experiment}" * several for e in chosen)], 12)
 
 
 def _csv(rows: Sequence[dict[str, Any]]) -> str:
@@ -208,13 +246,21 @@ def table(
         if overall:
             return _csv([asdict(row) for row in across(snapshot, problems)])
         return _csv([score.summary() | score.difference() for rivals in problems for score in rivals])
-    grids: list[Grid | None] = []
-    for experiment, own in grouped(problems, lambda rivals: rivals[0].entry.experiment).items():
-        grid = across_grid(across(snapshot, own), own) if overall else regret_grid(own)
-        short = [e.problem for e in entries if e.experiment == experiment and at and e.rounds < at]
-        if short:
-            grid.notes.append(f"Left out, as they end sooner: {wording.listing([*dict.fromkeys(short)])}.")
-        grids += [grid, difference_grid(own)]
+    experiments = grouped(problems, lambda rivals: rivals[0].entry.experiment)
+    scores = [score for rivals in problems for score in rivals]
+    if len(scores) == len(experiments) > 1 and not overall:
+        grids = [singles_grid(scores)]
+    else:
+        grids = [
+            across_grid(across(snapshot, own), own) if overall else regret_grid(own)
+            for own in experiments.values()
+        ]
+    if short := [entry for entry in entries if at and entry.rounds < at]:
+        grids[-1].notes.append(f"Left out, as they end sooner: {_places(short, entries)}.")
+    if baseline is not None:
+        grids += filter(None, map(difference_grid, experiments.values()))
+        if apart := [s.entry for s in scores if not s.versus and s.entry.label != baseline]:
+            grids[-1].notes.append(f"Not compared, for want of {baseline}: {_places(apart, entries)}.")
     if format == "text" and searches and not overall:
         grids.append(winners_grid(searches))
-    return "\n\n".join(formats.WRITERS[format](grid) for grid in grids if grid)
+    return "\n\n".join(formats.WRITERS[format](grid) for grid in grids)

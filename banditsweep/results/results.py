@@ -18,6 +18,8 @@ if TYPE_CHECKING:
     import optuna
     import pandas as pd
 
+    from banditsweep.results.comparison import Score
+
 _LABELS = ["experiment", "dataset", "problem", "algorithm", "variant", "arms", "round"]
 _SUMMARY = ["seeds", "failed", "missing", "regret", "sd", "low", "high", "best", "tied"]
 _DIFFERENCES = ["baseline", "pairs", "difference", "low", "high", "p", "p_holm", "verdict"]
@@ -45,6 +47,14 @@ class Results(Plots):
         if state != self._state:
             self._snapshot, self._state = Snapshot(self.folder), state
         return self._snapshot
+
+    def _compare(
+        self, filters: tuple[Filter, Filter, Filter], at: int | None, baseline: str | None = None
+    ) -> list[Score]:
+        from banditsweep.results.comparison import compare
+
+        now = self._now()
+        return [score for rivals in compare(now, now.select(*filters), at, baseline) for score in rivals]
 
     @property
     def trials(self) -> pd.DataFrame:
@@ -105,13 +115,9 @@ class Results(Plots):
         """The cumulative regret of each finished seed, at the last round or at round `at`."""
         import pandas as pd
 
-        from banditsweep.results.comparison import compare
-
-        now = self._now()
         rows = [
             score.labels() | {"seed": seed, "regret": regret}
-            for rivals in compare(now, now.select(experiment, dataset, algorithm), at)
-            for score in rivals
+            for score in self._compare((experiment, dataset, algorithm), at)
             for seed, regret in score.regrets.items()
         ]
         return pd.DataFrame(rows, columns=[*_LABELS, "seed", "regret"])
@@ -127,11 +133,8 @@ class Results(Plots):
         """Each variant's mean regret and 95% t-interval, and whether it is `best` or `tied` with it."""
         import pandas as pd
 
-        from banditsweep.results.comparison import compare
-
-        now = self._now()
-        problems = compare(now, now.select(experiment, dataset, algorithm), at)
-        return pd.DataFrame([s.summary() for rivals in problems for s in rivals], columns=_LABELS + _SUMMARY)
+        scores = self._compare((experiment, dataset, algorithm), at)
+        return pd.DataFrame([score.summary() for score in scores], columns=_LABELS + _SUMMARY)
 
     def differences(
         self,
@@ -149,14 +152,9 @@ class Results(Plots):
         """
         import pandas as pd
 
-        from banditsweep.results.comparison import compare
-
-        now = self._now()
-        problems = compare(now, now.select(experiment, dataset, algorithm), at, baseline)
         rows = [
             score.labels() | {name.removeprefix("difference_"): v for name, v in score.difference().items()}
-            for rivals in problems
-            for score in rivals
+            for score in self._compare((experiment, dataset, algorithm), at, baseline)
             if score.versus
         ]
         return pd.DataFrame(rows, columns=_LABELS + _DIFFERENCES)

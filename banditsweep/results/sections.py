@@ -47,8 +47,8 @@ def section(studio: Studio, entries: Sequence[Entry]) -> Section:
     snapshot = studio.snapshot
     problems = compare(snapshot, entries)
     answers = [_answer(studio, rivals) for rivals in problems]
-    several = len(problems) > 1 and len({entry.label for entry in entries}) > 1
-    overall = across(snapshot, problems) if several else []
+    contested = len(entries) > len(problems)
+    overall = across(snapshot, problems) if contested and len(problems) > 1 else []
     counts = [
         wording.count(
             len({entry.label for entry in entries}),
@@ -60,8 +60,8 @@ def section(studio: Studio, entries: Sequence[Entry]) -> Section:
     return Section(
         entries[0].experiment,
         " · ".join(counts),
-        _headline(answers),
-        answers,
+        _headline(answers) if contested else _unopposed(answers),
+        answers if contested else [],
         grids.regret_grid(problems),
         grids.across_grid(overall, problems) if overall else None,
         list(_drawings(studio, entries)),
@@ -90,6 +90,12 @@ def _answer(studio: Studio, rivals: Sequence[Score]) -> Answer:
         sureness, reason = "open", f"{reason} Lacking seeds: {wording.listing(lacking, 3)}."
     regret = wording.interval(best.estimate.mean, best.estimate.half)
     return Answer(problem, best.entry.label, studio.look(best.entry).colour, regret, sureness, reason)
+
+
+def _unopposed(answers: Sequence[Answer]) -> str:
+    """The headline where each problem has one variant, so that nothing wins."""
+    found = [f"{a.winner} has a regret of {a.regret} on {a.problem}" for a in answers if a.winner]
+    return f"{wording.listing(found, 3, '; ')}." if found else _headline(answers)
 
 
 def _headline(answers: Sequence[Answer]) -> str:

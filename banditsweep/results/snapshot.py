@@ -7,7 +7,7 @@ from functools import cached_property
 from typing import Any, Generic, TypeVar
 
 from banditsweep.errors import InputError, suggest
-from banditsweep.manifest import Study, Variant
+from banditsweep.manifest import Point, Study, Variant
 from banditsweep.results import wording
 from banditsweep.results.labels import grouped, problem_labels, titled, variant_labels
 from banditsweep.results.store import Folder
@@ -42,6 +42,8 @@ class Labelled(Generic[Spec]):
 @dataclass(eq=False)
 class Search(Labelled[Study]):
     """One study."""
+
+    failed_points: list[Point] = field(default_factory=list)  # those with a seed that failed or diverged
 
 
 @dataclass(eq=False)
@@ -117,6 +119,8 @@ class Snapshot:
     def searches(self) -> list[Search]:
         """A study is named by the axes that name the variants that it tunes, so that the two read alike."""
         tuned = grouped(self.entries, lambda entry: (entry.experiment, entry.spec["study"]))
+        errors = self.column("error")
+        failed = {trial_id for trial_id, row in self.rows.items() if errors[row] is not None}
         searches = []
         for study in self.manifest["studies"]:
             entries = tuned.get((study["experiment"], study["name"]), [])
@@ -124,7 +128,8 @@ class Snapshot:
             problem = {name: data[name] for e in entries for name in e.problem_axes if name in data}
             axes = {n: study["settings"].get(n) for e in entries for n in e.axes if n in study["axes"]}
             names = titled(study["dataset"], problem), titled(study["algorithm"], axes)
-            searches.append(Search(study, names[0], problem, names[1], axes))
+            lost = [point for point in study["points"] if not failed.isdisjoint(point["trial_ids"])]
+            searches.append(Search(study, names[0], problem, names[1], axes, lost))
         return searches
 
     def select(

@@ -2,12 +2,13 @@ import csv
 import io
 import shutil
 import subprocess
+from pathlib import Path
 
 import pytest
 
 from banditsweep.results import formats, wording
 from banditsweep.results.formats import Cell, Grid
-from tests.results.sweeps import LABELS
+from tests.results.sweeps import LABELS, Sweep
 
 GRID = Grid(
     "T",
@@ -103,3 +104,42 @@ def test_latex_compiles(handmade, tmp_path):
     assert done.returncode == 0, done.stdout[-2000:]
     assert "Missing character" not in (tmp_path / "tables.log").read_text(errors="replace")
     assert "Overfull \\hbox" not in done.stdout
+
+
+def test_experiments_of_one_result_share_a_table_and_claim_no_win(tmp_path):
+    sweep = Sweep(tmp_path)
+    short = sweep.add("ead", experiment="one", rounds=100)
+    sweep.add("eap", experiment="two", dataset="other", failed=[1])
+    results = sweep.save()
+    lines = results.table().splitlines()
+    mean = sum(sweep.regrets(short).values()) / 5
+    assert lines[4].split()[:6] == ["one", "toy", "ead", "100", "5", f"{mean:.1f}"]
+    assert lines[5].split()[:5] == ["two", "other", "eap", "300", "4"] and lines[5].endswith("†")
+    assert "lowest" not in results.table() + results.table(experiment="one")
+    page = Path(results.report()).read_text(encoding="utf-8")
+    assert f"ead has a regret of {mean:.1f} ±" in page and "lowest regret" not in page
+
+
+def test_what_a_round_or_a_baseline_leaves_out_is_named(tmp_path):
+    sweep = Sweep(tmp_path)
+    for name in ("ead", "eap"):
+        sweep.add(name, experiment="long")
+    sweep.add("eap", experiment="short", rounds=100)
+    results = sweep.save()
+    assert "Left out, as they end sooner: toy in short." in results.table(at=200)
+    assert "Not compared, for want of ead: toy in short." in results.table(baseline="ead")
+    assert "Not compared" not in results.table(baseline="eap")
+
+
+def test_a_winner_comes_with_the_points_that_could_not_win(handmade):
+    assert "could not win: 1 of 9 for ead on toy" in handmade[1].table()
+    assert list(handmade[1].winners().failed_points) == [1, 1]
+
+
+def test_lines_to_paste_say_when_they_would_replace_another_winner(tmp_path):
+    sweep = Sweep(tmp_path)
+    sweep.tune("ead", [{"beta": 0.1}, {"beta": 0.2}], lambda beta: beta)
+    assert "Only one" not in sweep.save().table(winners=True)
+    sweep.manifest["studies"].append(sweep.manifest["studies"][0] | {"name": "again", "experiment": "other"})
+    sweep.add("ead", experiment="other", study="again")
+    assert "Only one of the next 2" in sweep.save().table(winners=True)
