@@ -10,7 +10,6 @@ from typing import TYPE_CHECKING
 
 import numpy as np
 import pyarrow as pa
-import pyarrow.parquet as pq
 
 from banditsweep.errors import InputError
 from banditsweep.results import wording
@@ -79,11 +78,7 @@ class Curves:
         return pa.ListArray.from_arrays(arrow_array(offsets), flat), kept.every
 
     def _read_group(self, file: str, group: int, source: str) -> tuple[pa.ChunkedArray, dict[str, int]]:
-        folder = self._snapshot.folder
-        with (
-            folder.failing("read", file.removeprefix(f"{folder.root}/")),
-            pq.ParquetFile(file, filesystem=folder.filesystem, page_checksum_verification=True) as parquet,
-        ):
+        with self._snapshot.folder.reading(file) as parquet:
             table = parquet.read_row_group(group, ["trial_id", source], use_threads=False)
         return table[source], {trial_id: row for row, trial_id in enumerate(table["trial_id"].to_pylist())}
 
@@ -116,7 +111,13 @@ def chosen_trials(
         rows = rows & {snapshot.rows[each] for each in ids}
     if seed is not None:
         seeds = set(seed) if isinstance(seed, Iterable) else {seed}
-        rows = {row for row in rows if snapshot.column("seed")[row] in seeds}
+        stored = snapshot.column("seed")
+        if absent := seeds - {stored[row] for row in rows}:
+            raise InputError(
+                f"curves: no chosen trial finished with seed {wording.listing(sorted(map(repr, absent)))}. "
+                "Take seeds from `trials` where status is 'ok'."
+            )
+        rows = {row for row in rows if stored[row] in seeds}
     return sorted(rows)
 
 

@@ -238,7 +238,8 @@ def table(
         if format == "csv":
             return _csv([winner_row(search) for search in searches])
         shown = formats.WRITERS[format](winners_grid(searches))
-        return f"{shown}\n\n{winners_toml(searches)}" if format == "text" else shown
+        has_winner = any(search.spec["winner"] is not None for search in searches)
+        return f"{shown}\n\n{winners_toml(searches)}" if format == "text" and has_winner else shown
     if overall and baseline is not None:
         raise InputError("across: it compares with random, so it cannot go with a baseline. Drop one.")
     problems = compare(snapshot, entries, at, baseline)

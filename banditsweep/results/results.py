@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import tempfile
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import asdict, fields
 from pathlib import Path
 from typing import TYPE_CHECKING
@@ -79,8 +79,11 @@ class Results(Plots):
         """Trials done, failed and missing, as text."""
         return status.describe(self._now())
 
-    def sql(self, query: str, parameters: Sequence[object] = ()) -> pd.DataFrame:
-        """Run DuckDB over the views `trials`, `tuning` and `curves`. Each `?` takes one of `parameters`."""
+    def sql(self, query: str, parameters: Sequence[object] | Mapping[str, object] = ()) -> pd.DataFrame:
+        """Run DuckDB over the views `trials`, `tuning` and `curves`.
+
+        `parameters` is a list, with a value for each `?`, or a dict, with one for each `$name`.
+        """
         from banditsweep.results.sql import executed
 
         with executed(self._now(), query, parameters) as answer:

@@ -156,7 +156,7 @@ def gap_notes(entries: Iterable[Entry]) -> list[str]:
     notes = []
     for gaps, alike in grouped((e for e in entries if not e.complete), lambda e: e.gaps).items():
         places = [
-            f"{wording.listing([e.label for e in members], 12)} on {problem}"
+            f"{wording.listing([*dict.fromkeys(e.label for e in members)], 12)} on {problem}"
             for problem, members in grouped(alike, lambda e: e.problem).items()
         ]
         notes.append(f"{gaps.capitalize()}: {wording.listing(places, 12, '; ')}.")

@@ -4,7 +4,7 @@ import json
 import math
 import re
 import tempfile
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from decimal import Decimal
 from itertools import chain
@@ -35,7 +35,7 @@ Batches = Iterator[list[list[Any]]]  # each is a list of columns
 
 @contextmanager
 def executed(
-    snapshot: Snapshot, query: str, parameters: Sequence[object] = ()
+    snapshot: Snapshot, query: str, parameters: Sequence[object] | Mapping[str, object] = ()
 ) -> Iterator[duckdb.DuckDBPyRelation]:
     """The answer, not yet fetched. DuckDB installs no extension, so it stays off the network."""
     options: dict[str, Any] = dict.fromkeys(
@@ -56,7 +56,8 @@ def executed(
         try:
             if not database.extract_statements(query):
                 raise InputError("The query is empty. Try: SELECT * FROM trials")
-            answer = database.sql(query, params=list(parameters) or None)
+            values = dict(parameters) if isinstance(parameters, Mapping) else list(parameters)
+            answer = database.sql(query, params=values or None)
             yield database.sql("SELECT true AS done") if answer is None else answer
         # An error met while the answer streams comes through Arrow, as an OSError.
         except (duckdb.Error, OSError, pa.ArrowException, RuntimeError) as error:

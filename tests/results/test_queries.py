@@ -3,9 +3,11 @@ import io
 import json
 import subprocess
 import sys
+from pathlib import Path
 
 import numpy as np
 import pandas as pd
+import pyarrow.parquet as pq
 import pytest
 
 from banditsweep.cli import main
@@ -191,3 +193,26 @@ def test_commands_import_little(handmade, arguments, unwanted):
     imported = {row.rpartition("|")[2].strip().partition(".")[0] for row in done.stderr.splitlines()}
     assert done.stdout and "pyarrow" in imported
     assert imported.isdisjoint({"torch", "ray", "optuna", "sklearn", *unwanted})
+
+
+def test_parameters_may_be_named_and_an_absent_seed_is_refused(handmade):
+    _, results = handmade
+    assert results.sql("SELECT $label AS found", {"label": "O'Brien"}).found[0] == "O'Brien"
+    with pytest.raises(InputError, match="seed 99"):
+        results.curves(seed=[0, 99])
+
+
+def test_damaged_curves_are_named_with_the_remedy(tmp_path):
+    sweep = Sweep(tmp_path)
+    sweep.add("ead")
+    results = sweep.save()
+    file = Path(*results.folder.files())
+    group = pq.ParquetFile(file).metadata.row_group(0)
+    columns = map(group.column, range(group.num_columns))
+    regrets = next(column for column in columns if column.path_in_schema.startswith("regrets"))
+    data = bytearray(file.read_bytes())
+    data[regrets.dictionary_page_offset + regrets.total_compressed_size - 1] ^= 255
+    file.write_bytes(data)
+    for read in (results.curves, lambda: results.sql("SELECT sum(regret) FROM curves")):
+        with pytest.raises(InputError, match=r"is damaged\. Run the sweep again"):
+            read()

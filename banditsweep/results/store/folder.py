@@ -5,6 +5,7 @@ import logging
 from collections import defaultdict
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from concurrent.futures import ThreadPoolExecutor
+from contextlib import contextmanager
 from typing import Any, TypeVar
 
 import numpy as np
@@ -85,16 +86,20 @@ class Folder(Place):
                 groups[file][row_group].add(trial_id)
         names = list(dict.fromkeys(["trial_id", *columns]))
         for file, held in groups.items():
-            try:
-                with self._open(file) as parquet:
-                    for row_group, ids in held.items():
-                        table = parquet.read_row_group(row_group, names, use_threads=False)
-                        rows = [
-                            row for row, found in enumerate(table["trial_id"].to_pylist()) if found in ids
-                        ]
-                        yield table if len(rows) == len(table) else table.take(_integers(rows))
-            except (OSError, ValueError, pa.ArrowException) as error:
-                raise StoreError(self._damage(file) or f"Cannot read {file}: {error}") from error
+            with self.reading(file) as parquet:
+                for row_group, ids in held.items():
+                    table = parquet.read_row_group(row_group, names, use_threads=False)
+                    rows = [row for row, found in enumerate(table["trial_id"].to_pylist()) if found in ids]
+                    yield table if len(rows) == len(table) else table.take(_integers(rows))
+
+    @contextmanager
+    def reading(self, file: str) -> Iterator[pq.ParquetFile]:
+        """One of `files()`, open. A failure to read it is a `StoreError` that says if it is damaged."""
+        try:
+            with self._open(file) as parquet:
+                yield parquet
+        except (OSError, ValueError, pa.ArrowException) as error:
+            raise StoreError(self._damage(file) or f"Cannot read {file}: {error}") from error
 
     def provenance(self) -> list[dict[str, Any]]:
         """Each distinct `{"hardware": …, "libraries": {name: version}}` that stored trials ran on."""
