@@ -2,7 +2,9 @@
 
 import copy
 import inspect
-from collections.abc import Callable, Iterator
+import warnings
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import suppress
 from pathlib import Path
 from typing import Any, ClassVar, Literal
 
@@ -92,6 +94,21 @@ class Simulated(Problem):
             for contexts, expected in self._draws(seed)
         )
 
+    def describe(self, rounds: int, seeds: Sequence[int]) -> list[str]:
+        """Hidden weights drawn from `rng` change with every block, which looks just like a hard problem."""
+        size = self.shape.block_rounds
+        if rounds <= size or "world" in inspect.signature(self.plugin.load()).parameters:
+            return []
+        rng = generator(0, "rounds")
+        with suppress(InputError), warnings.catch_warnings(action="ignore"):
+            self._caller(0, rng)(0)
+        if rng.random() == generator(0, "rounds").random():
+            return []
+        return [
+            f"{self.plugin.use} draws something from rng once a call, so it changes every {size:,} rounds. "
+            "If that should stay fixed, as hidden weights do, add an argument `world` and draw it from there."
+        ]
+
     def _draws(self, seed: int) -> Draws:
         call, wanted = self._caller(seed), (self.shape.block_rounds, self.shape.arms, self.shape.features)
         while True:
@@ -103,8 +120,10 @@ class Simulated(Problem):
                 )
             yield contexts, expected
 
-    def _caller(self, seed: int) -> Callable[[int], tuple[np.ndarray, np.ndarray]]:
-        function, rng = self.plugin.load(), generator(seed, "rounds")
+    def _caller(
+        self, seed: int, rng: np.random.Generator | None = None
+    ) -> Callable[[int], tuple[np.ndarray, np.ndarray]]:
+        function, rng = self.plugin.load(), rng or generator(seed, "rounds")
         asked, done = list(inspect.signature(function).parameters)[2:], 0
 
         def call(rounds: int) -> tuple[np.ndarray, np.ndarray]:

@@ -83,3 +83,11 @@ def test_a_change_in_a_file_that_it_reads_changes_the_problem(simulate, tmp_path
 def test_a_broken_simulator_is_refused_before_any_trial(simulate, body, message):
     with pytest.raises(InputError, match=message):
         simulate(body)
+
+
+def test_weights_that_change_with_every_block_are_pointed_out(simulate):
+    body = "w = {}.normal(size=2); x = rng.normal(size=(n, 3, 2)); return x - x.max(), x @ w"
+    (note,) = simulate(body.format("rng")).describe(1_000, [0])
+    assert "changes every 256 rounds" in note
+    assert simulate(body.format("world"), "world").describe(1_000, [0]) == []
+    assert simulate(body.format("np.random.default_rng(0)")).describe(1_000, [0]) == []

@@ -275,3 +275,23 @@ def test_the_starter_entry_drops_ids_and_loads(table, tmp_path):
     assert load(**entry).fingerprint == table(CLEAN).fingerprint
     with pytest.raises(InputError, match="has neither"):
         table_entry(path, None, None)
+
+
+@pytest.mark.parametrize(
+    ("cells", "refused"),
+    [
+        (["0.5", "1.5"], "0.5"),
+        (["None", "None", "None", "2,5", "None", "None", "None", "7,25"], "None"),
+    ],
+)
+def test_few_measurements_never_become_categories(tmp_path, cells, refused):
+    rows = "".join(f"{cells[row % len(cells)]};{row % 5},25;{'uv'[row % 2]}\n" for row in range(40))
+    (tmp_path / "t.csv").write_text("a;b;y\n" + rows)
+    with pytest.raises(InputError, match=f"column 'a', row 2, holds '{refused}'"):
+        Table(path=str(tmp_path / "t.csv"), correct_arm="y").load()
+
+
+def test_a_sign_may_stand_before_the_currency(tmp_path):
+    (tmp_path / "t.csv").write_text("a,y\n-$1.50,u\n$2.25,v\n$-3,u\n-$4,v\n")
+    problem = Table(path=str(tmp_path / "t.csv"), correct_arm="y", scaling="none").load()
+    assert problem.features[:, 0].tolist() == [-1.5, 2.25, -3, -4]

@@ -99,12 +99,13 @@ class Interpreter:
 
     def _numbers(self, column: Column) -> np.ndarray | None:
         numbers, words = parsed = parse(column, self.mark)
-        numeric, wordy = column.counts[~np.isnan(numbers)].sum(), column.counts[words].sum()
-        # Ten different numbers are measurements, even where a word such as "unknown" fills most rows.
-        varied = (
-            np.count_nonzero(column.counts[~np.isnan(numbers)]) >= np.count_nonzero(column.counts[words]) + 9
-        )
-        if numeric < wordy and not varied and column not in self.numbers:
+        if words.any():  # a number with the wrong decimal mark is a mistake, not a category
+            numbers = np.where(words, parse(column, "." if self.mark == "," else ",")[0], numbers)
+        numeric, wordy = column.counts * ~np.isnan(numbers), column.counts * (words & np.isnan(numbers))
+        # Fractions, or ten different numbers, are measurements even where "unknown" fills most rows.
+        fractions = np.count_nonzero(numeric[numbers > np.floor(numbers)])
+        varied = max(fractions - 1, np.count_nonzero(numeric) - 9) >= np.count_nonzero(wordy)
+        if numeric.sum() < wordy.sum() and not varied and column not in self.numbers:
             return None
         way_out = (
             "Correct it, add it to missing if it means an empty cell, "

@@ -12,7 +12,7 @@ from banditsweep.errors import InputError
 NO_VALUE = ["na", "n/a", "n.a.", "nan", "null", "<na>", "#n/a", "?", "\\n"]
 LARGEST = 1e30  # leaves room in float32
 _OTHER = {".": ",", ",": "."}
-_UNIT = r"^\p{Sc} ?| ?[\p{Sc}%]$"
+_UNIT = r"^([-+]?)\p{Sc} ?| ?[\p{Sc}%]$"
 
 
 def _pattern(mark: str) -> str:
@@ -27,7 +27,7 @@ def _matches(text: pa.Array, pattern: str) -> np.ndarray:
 def _bare(text: pa.Array) -> pa.Array:
     if not pc.all(pc.string_is_ascii(text), min_count=0).as_py():
         text = pc.replace_substring(pc.utf8_normalize(text, "NFKC"), "−", "-")
-    return pc.replace_substring_regex(text, _UNIT, "")
+    return pc.replace_substring_regex(text, _UNIT, r"\1")
 
 
 def decimal_mark(grid: Grid, columns: Sequence[Column], stated: str) -> str:
