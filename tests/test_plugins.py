@@ -2,7 +2,9 @@ import pickle
 import shutil
 import subprocess
 import sys
+from dataclasses import dataclass, field
 from pathlib import Path
+from typing import Annotated
 
 import pytest
 from pydantic import ValidationError
@@ -152,3 +154,18 @@ def test_settings_come_from_keyword_arguments():
 def test_a_reserved_argument_name_is_refused():
     with pytest.raises(InputError, match="'used' has a name that is reserved"):
         settings_of(lambda used=1: None, skip=[])
+
+
+def test_a_dataclass_offers_its_lists_but_not_its_state():
+    @dataclass
+    class Policy:
+        depth: Annotated[int, "layers"] = 2
+        hidden: list[int] = field(default_factory=lambda: [4, 4])
+        history: list[float] = field(default_factory=list)
+        counts: dict[int, int] = field(default_factory=dict)
+
+    kind = settings_of(Policy, skip=[])
+    assert kind().model_dump() == {"depth": 2, "hidden": [4, 4]}
+    assert Policy(**kind(hidden=[8]).model_dump()).hidden == [8]
+    with pytest.raises(ValidationError):
+        kind(depth=2.5)

@@ -1,6 +1,7 @@
 """A class or function that a sweep names as "file.py:Name" or "package.module:Name"."""
 
 import hashlib
+import os
 import re
 import sys
 from dataclasses import dataclass, field
@@ -65,7 +66,7 @@ class Plugin:
 
 def _place_file(where: str, base: Path) -> tuple[str, list[Path], Path]:
     """A file's module name, the folders that its imports start from, and its path."""
-    file = (base / Path(where).expanduser()).resolve()
+    file = (base / os.path.expanduser(where)).resolve()  # noqa: PTH111 (it never raises)
     if not file.is_file():
         near = [path.name for path in file.parent.glob("*.py")]
         hint = suggest(file.name, near) if near else "The path is relative to the sweep file."

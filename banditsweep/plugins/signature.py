@@ -1,5 +1,6 @@
 """Turn a plug-in's keyword arguments into typed settings."""
 
+import dataclasses
 import inspect
 import math
 from collections.abc import Callable, Collection, Sequence
@@ -35,10 +36,18 @@ def settings_of(
     namespace = getattr(
         inspect.unwrap(function.__init__ if inspect.isclass(function) else function), "__globals__", {}
     )
+    factories = {
+        each.name: each.default_factory
+        for each in (dataclasses.fields(function) if dataclasses.is_dataclass(function) else ())
+        if callable(each.default_factory)
+    }
     fields: dict[str, Any] = {}
     for name, parameter in parameters.items():
         if name in skip or parameter.kind in (parameter.VAR_POSITIONAL, parameter.VAR_KEYWORD):
             continue
+        # An empty list is where a dataclass keeps its history, and no setting.
+        if name in factories and isinstance(made := factories[name](), list | tuple) and made:
+            parameter = parameter.replace(default=made)
         if not (field := _field(parameter, namespace)):
             continue
         if name.startswith("_") and not field[1].is_required():
@@ -86,6 +95,8 @@ def _declared(annotation: Any, namespace: dict[str, Any]) -> Any:
         except Exception:
             return None
     origin, arguments = get_origin(annotation) or annotation, get_args(annotation)
+    if origin is Annotated:
+        return _declared(arguments[0], namespace)
     if origin in (bool, int, float, str, NoneType, Literal):
         return annotation
     if origin in (list, tuple, Sequence):
