@@ -35,14 +35,19 @@ def init(
     rewards: Annotated[
         list[str] | None, typer.Option(metavar="COLUMN", help="Or a column of rewards, once for each arm.")
     ] = None,
+    changes: Annotated[
+        list[str] | None,
+        typer.Option("--set", metavar="KEY=VALUE", help="A setting of the table, such as spelling=merge."),
+    ] = None,
 ) -> None:
     """Write a sweep file to edit: a copy of a preset, or baselines for your own table."""
     import shlex
 
+    from banditsweep.sweeps.source import split_change
     from banditsweep.sweeps.starter import starter, write_new
 
     target = out or Path(f"{Path(source).stem}.toml")
-    text, notes = starter(source, target.parent, correct_arm, rewards)
+    text, notes = starter(source, target.parent, correct_arm, rewards, dict(map(split_change, changes or ())))
     for note in notes:
         print(note, file=sys.stderr)
     if str(target) == "-":

@@ -10,15 +10,16 @@ from banditsweep.datasets.table import Table
 
 
 def table_entry(
-    path: Path, correct_arm: str | None, rewards: list[str] | None
+    path: Path, correct_arm: str | None, rewards: list[str] | None, settings: dict[str, Any] | None = None
 ) -> tuple[dict[str, Any], list[str]]:
     """A `[datasets.x]` entry that is known to load, with ID-like columns in `drop`; and how it was read."""
     entry: dict[str, Any] = {"path": str(path)}
     entry |= {key: value for key, value in (("correct_arm", correct_arm), ("rewards", rewards)) if value}
+    entry |= {key: value for key, value in (settings or {}).items() if key not in entry}
     table = configure(Table, "table", entry)
     table.check_path()
     dropped: list[NoFeature] = []
     notes = prepare_table(table, dropped.append).facts["notes"]
     if dropped:
-        entry["drop"] = [fault.column for fault in dropped]
+        entry["drop"] = [*table.drop, *(fault.column for fault in dropped)]
     return {"use": "table", **entry}, [*notes, *(f"Put in drop: {fault.reason}." for fault in dropped)]

@@ -101,6 +101,9 @@ def _complaint(problems: list[Any], value: Any) -> str:
         )
         for problem in problems
     ]
-    if problems[0]["type"] == "value_error":
+    first = problems[0]
+    if isinstance(first["loc"][-1], int):
+        return f"holds {shown(first['input'])}, but each entry must be {rules[0]}."
+    if first["type"] == "value_error":
         return f"cannot be {shown(value)}: {rules[0]}"
     return f"must be {' or '.join(dict.fromkeys(rules))}, not {shown(value)}."

@@ -23,6 +23,11 @@ class Source:
     content: dict[str, Any]
 
 
+def user_path(text: str | os.PathLike[str]) -> Path:
+    """With ~ expanded. `Path.expanduser` would raise on a name such as "~draft.csv"."""
+    return Path(os.path.expanduser(text))  # noqa: PTH111
+
+
 def presets() -> dict[str, Path]:
     return {path.stem: path for path in sorted(PRESETS.glob("*.toml"))}
 
@@ -33,7 +38,7 @@ def read_source(sweep: str | Path | Mapping[str, Any], changes: Sequence[str] | 
         source = Source("sweep", Path.cwd(), _plain(sweep))
     elif not isinstance(sweep, str | os.PathLike):
         raise InputError(f"A sweep is a file's path, a preset's name or a dict, not {shown(sweep)}.")
-    elif os.path.isfile(path := Path(sweep).expanduser()):  # noqa: PTH113 (it never raises)
+    elif os.path.isfile(path := user_path(sweep)):  # noqa: PTH113 (it never raises)
         source = Source(path.stem, path.absolute().parent, _read(path))
     elif str(sweep) in presets():
         source = Source(str(sweep), Path.cwd(), _read(presets()[str(sweep)]))
@@ -99,14 +104,14 @@ def split_change(change: str) -> tuple[str, Any]:
     if not equals or not text.strip():
         raise InputError(f"--set {change!r} needs the form dotted.key=value, such as rounds=1000.")
     try:
-        return key, tomllib.loads(f"value = {text}")["value"]
+        return key.strip(), tomllib.loads(f"value = {text}")["value"]
     except tomllib.TOMLDecodeError:
         if text.lstrip()[0] in "[{\"'":
             raise InputError(
                 f"--set {change!r}: the value is not valid TOML. Put the whole option in single quotes, "
                 """as in --set 'datasets.shuttle.scaling=["standard", "unit"]'."""
             ) from None
-        return key, text.strip()  # a word whose quotes the shell took
+        return key.strip(), text.strip()  # a word whose quotes the shell took
 
 
 def _assign(content: dict[str, Any], dotted: str, value: Any) -> None:

@@ -2,13 +2,14 @@
 
 import os
 from pathlib import Path
+from typing import Any
 
 import tomli_w
 
 from banditsweep.datasets.starter import table_entry
 from banditsweep.datasets.table import Table
 from banditsweep.errors import InputError, suggest
-from banditsweep.sweeps.source import presets
+from banditsweep.sweeps.source import presets, user_path
 
 _MOST_ROUNDS = 20_000  # so that the first run on a long table is still short
 _TEMPLATE = """\
@@ -35,14 +36,16 @@ tune = true
 
 
 def starter(
-    source: str, folder: Path, correct_arm: str | None, rewards: list[str] | None
+    source: str, folder: Path, correct_arm: str | None, rewards: list[str] | None, settings: dict[str, Any]
 ) -> tuple[str, list[str]]:
     """The text of a sweep file that is to lie in `folder`, and sentences on how a table was read."""
-    path = Path(source).expanduser()
-    if source in presets() and not (correct_arm or rewards):
+    path = user_path(source)
+    if source in presets() and not (correct_arm or rewards or settings):
         return presets()[source].read_text(encoding="utf-8"), []
     if source in presets() and not path.is_file():
-        raise InputError(f"--correct-arm and --rewards are for a table, and {source} is a preset. Drop them.")
+        raise InputError(
+            f"--correct-arm, --rewards and --set are for a table, and {source} is a preset. Drop them."
+        )
     if not path.is_file():
         raise InputError(f"{source!r} is neither a table's file nor a preset. {suggest(source, presets())}")
     if bool(correct_arm) == bool(rewards):
@@ -50,12 +53,16 @@ def starter(
             f"Say what pays in {source}: either --correct-arm COLUMN, the column of each row's right choice, "
             "or --rewards COLUMN once for each arm."
         )
-    entry, notes = table_entry(path, correct_arm, rewards)
-    rows = Table(**{key: value for key, value in entry.items() if key != "use"}).load().length or 0
+    try:
+        entry, notes = table_entry(path, correct_arm, rewards, settings)
+    except InputError as error:
+        raise InputError(f"""{error} (To init, give a setting as in --set 'drop=["notes"]'.)""") from None
+    once = {key: value for key, value in entry.items() if key not in ("use", "repeat")}
+    rows = Table(**once).load().length or 0
     if not path.is_absolute():
         entry["path"] = Path(os.path.relpath(path.parent.resolve() / path.name, folder.resolve())).as_posix()
     text = _TEMPLATE.format(
-        rounds='"all"' if rows <= _MOST_ROUNDS else _MOST_ROUNDS,
+        rounds='"all"' if rows <= _MOST_ROUNDS and not entry.get("repeat") else _MOST_ROUNDS,
         rows=rows,
         entry=tomli_w.dumps({"datasets": {path.stem: entry}}),
     )

@@ -18,6 +18,7 @@ from banditsweep.sweeps.fields import at, explain, parse
 from banditsweep.sweeps.recipes import DataRecipe, Recipe
 from banditsweep.sweeps.reference import literal
 from banditsweep.sweeps.smoke import SMOKE_ROUNDS
+from banditsweep.sweeps.source import user_path
 from banditsweep.sweeps.space import identity
 from banditsweep.sweeps.study import Study
 from banditsweep.sweeps.trial import Setup
@@ -64,7 +65,7 @@ class Variant:
             variant = variant.source
 
     def inherited(self, winner: Settings | None) -> dict[str, Any]:
-        return {name: getattr(winner, name) for name in self.recipe.rules.inherited if hasattr(winner, name)}
+        return {name: getattr(winner, name) for name in self.recipe.rules.inherited}
 
     def build(self, tuned: dict[str, Any]) -> Settings:
         """Its settings, given the tuned ones. Raises `InputError` if they break a rule or cannot run here."""
@@ -160,7 +161,7 @@ class Expansion:
         for given in data.rules.combinations():
             values = data.rules.tied(given)
             if isinstance(values.get("path"), str):
-                values["path"] = str(self._base / Path(values["path"]).expanduser())
+                values["path"] = str(self._base / user_path(values["path"]))
             yield given, cast(DataSet, parse(data.rules.cls, values, at("datasets", data.label)))
 
     def _site(self, data: DataRecipe, given: dict[str, Any], dataset: DataSet) -> Site:

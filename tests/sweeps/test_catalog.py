@@ -97,3 +97,18 @@ def test_the_whole_sweeps_in_the_docs_are_valid(page):
 
 def test_the_docs_give_the_tuning_keys_as_the_code_does():
     assert settings_table(Tuning) in (DOCS / "tuning.md").read_text("utf-8")
+
+
+def test_init_takes_the_settings_that_a_table_needs(command):
+    rows = "".join(f"{row},{row % 7 or 'unknown'},{row % 4},{'xy'[row % 2]}\n" for row in range(60))
+    Path("~draft.csv").write_text("id,age,later,team\n" + rows)
+    words = ["init", "~draft.csv", "--correct-arm", "team"]
+    with pytest.raises(InputError, match=r"add it to missing.*--set"):
+        command(*words)
+    command(*words, "--set", 'missing=["unknown"]', "--set", 'drop = ["later"]', "--set", "repeat=true")
+    used = plan_sweep("~draft.toml").manifest()["variants"][0]["dataset_settings"]
+    assert (used["missing"], used["drop"]) == (["unknown"], ["later", "id"])
+    with pytest.raises(InputError, match="missing holds -999, but each entry must be a valid string"):
+        plan_sweep("~draft.toml", set=['datasets."~draft".missing=["unknown", -999]'])
+    with pytest.raises(InputError, match="no setting 'name'"):
+        command("fetch", "wheel", "--set", "name=x")
