@@ -38,7 +38,27 @@ def idle_notes(recipes: Recipes, content: dict[str, Any]) -> Iterator[str]:
     for experiment in dict.fromkeys(recipe.experiment for recipe in recipes.reported):
         if experiment.tuned_from and experiment not in inheriting:
             yield f"{at(experiment.place, 'tuned_from')} has no effect: nothing here is tuned there."
+    yield from dict.fromkeys(_overrides_left_behind(recipes))
     yield from _tuning(recipes, any("tuning" in table for table in (content, *experiments)))
+
+
+def _overrides_left_behind(recipes: Recipes) -> Iterator[str]:
+    """An experiment that takes another's winners does not take the overrides that they were found under."""
+    for recipe in recipes.needed:
+        source = recipe.source
+        if source is None or source.experiment is recipe.experiment:
+            continue
+        for theirs, own in ((source.data.rules, recipe.data.rules), (source.rules, recipe.rules)):
+            for name, rule in theirs.by_name.items():
+                mine = own.by_name.get(name)
+                replaced = mine and mine.place.startswith(f"{recipe.experiment.place}.")
+                if rule.place.startswith(f"{source.experiment.place}.") and not (
+                    replaced or name in own.inherited
+                ):
+                    yield (
+                        f"{recipe.experiment.place} takes winners found under {rule.place}, but runs "
+                        "without that override. Repeat it there to keep it."
+                    )
 
 
 def _tuning(recipes: Recipes, has_tuning: bool) -> Iterator[str]:

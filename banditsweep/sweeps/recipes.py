@@ -255,7 +255,7 @@ class Recipes:
         elif (parent := self._parents[label]) is not None and _searched(merge([*below, *overrides])):
             source = self._recipe(experiment, dataset, parent)
         if source:
-            below = [_as_inherited(merge(below), source.rules.by_name, cls)]
+            below = [_as_inherited(merge(below), source.rules, cls)]
         merged = merge([*below, *above])
         rules = Rules(cls, merged if experiment.tuning.sampler == "grid" else without_default_grids(merged))
         data = self._data_recipe(experiment, dataset)
@@ -270,12 +270,16 @@ def _searched(rules: dict[str, Rule]) -> set[str]:
     return {name for name, rule in rules.items() if isinstance(rule, Search)}
 
 
-def _as_inherited(rules: dict[str, Rule], source: dict[str, Rule], cls: type[Settings]) -> Layer:
-    """`rules`, with whatever is tuned there or in `source` taken from the source's winner."""
+def _as_inherited(rules: dict[str, Rule], source: Rules, cls: type[Settings]) -> Layer:
+    """`rules`, with whatever is tuned there or in `source` taken from the source's winner.
+
+    Under another `use` the winner may lack a setting, whose search then stays.
+    """
+    common = cls.model_fields.keys() & source.cls.model_fields.keys()
     tuned = {
         name: Inherited(rule.place)
-        for name, rule in [*rules.items(), *source.items()]
-        if isinstance(rule, Search | Inherited) and name in cls.model_fields
+        for name, rule in [*rules.items(), *source.by_name.items()]
+        if isinstance(rule, Search | Inherited) and name in common
     }
     return Layer(rules | tuned)
 

@@ -152,10 +152,9 @@ def read_list(cls: type[Settings], name: str, values: list[Any], place: str) -> 
 
 
 def read_range(cls: type[Settings], name: str, written: dict[str, Any], place: str) -> Range:
-    if float in kinds(cls, name) or takes_only_integers(cls, name):
-        integer = takes_only_integers(cls, name)
-    else:  # a plug-in's setting without a type
-        integer = all(type(written.get(key, 1)) is int for key in ("low", "high", "step"))
+    # A plug-in's setting without a type takes either kind, and `np.zeros(16.0)` fails where 16 would not.
+    whole_steps = all(type(written.get(key)) is int for key in ("low", "high", "step"))
+    integer = takes_only_integers(cls, name) or (int in kinds(cls, name) and whole_steps)
     span = parse(Range, {"integer": integer} | written, place)
     for end in (span.low, span.high):
         check_value(cls, name, int(end) if span.integer else float(end), place)

@@ -155,8 +155,20 @@ class Study:
         return [
             name
             for name, value in self.winner.values.items()
-            if self.space[name].is_edge(value, sampled) and not _is_limit(cls, name, value)
+            if self.space[name].is_edge(value, sampled)
+            and not _is_limit(cls, name, value)
+            and not self._is_flat(name, self.winner.values)
         ]
+
+    def _is_flat(self, name: str, won: dict[str, Any]) -> bool:
+        """Whether another value of this one setting did exactly as well, so that a tie put it there."""
+        line = [
+            point
+            for point in self.points
+            if point.setup.rounds == self.rungs[0] and point.values | {name: won[name]} == won
+        ]
+        regret = next(point.regret for point in line if point.values is won)
+        return sum(point.regret == regret for point in line) > 1
 
 
 def _ranked(points: list[Point]) -> list[Point]:

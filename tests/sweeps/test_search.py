@@ -307,3 +307,45 @@ def test_a_winner_that_breaks_a_rule_in_an_ablation_fails_only_that():
     planned = plan(PARENT + "[algorithms.b]\ntuned_from = 'ead'\nalpha = 0.25")
     drive(planned, by_arms)
     assert [bool(variant["error"]) for variant in variants(planned)] == [False, False, True, False]
+
+
+def test_an_heir_of_another_algorithm_searches_what_the_winner_lacks():
+    planned = plan(
+        WHEEL + "[model]\ntune.width = [4, 8]\n[algorithms.linucb]\ntune.ridge = [2.0, 3.0]\n"
+        "[algorithms.heir]\ntuned_from = 'linucb'\nuse = 'neural_ucb'"
+    )
+    drive(planned, lambda trial: -trial.setup.settings.ridge - getattr(trial.setup.settings, "width", 0))
+    (heir,) = variants(planned, algorithm="heir")
+    assert (heir["settings"]["ridge"], heir["settings"]["width"]) == (3, 8)
+
+
+def test_overrides_that_winners_leave_behind_are_named():
+    text = (
+        WHEEL + "[algorithms.ead]\ntune.zeta = [0.1, 1.0]\n[experiments.a]\nalgorithm.width = 8\n"
+        "algorithm.tune.beta = [0.1, 1.0]\ndataset.delta = 0.5\n[experiments.b]\ntuned_from = 'a'\n"
+    )
+    assert plan(text + "dataset.delta = 0.7\nalgorithm.width = 8").notes == []
+    delta, width = plan(text).notes
+    assert "under experiments.a.dataset.delta, but runs without" in delta
+    assert "under experiments.a.algorithm.width, but runs without" in width
+
+
+@pytest.mark.parametrize("tuning", ["", "[tuning]\nrungs = [10, 50]"])
+def test_a_setting_that_changes_nothing_is_not_at_an_edge(tuning):
+    planned = plan(WHEEL + "[algorithms.linucb]\ntune.alpha = [1, 2, 3]\ntune.ridge = [1, 2, 3]\n" + tuning)
+    drive(planned, lambda trial: trial.setup.settings.ridge)
+    assert study(planned)["edges"] == ["ridge"]
+
+
+def test_whole_steps_stay_integers_for_a_setting_without_a_type(tmp_path):
+    (tmp_path / "p.py").write_text(
+        "class P:\n    def __init__(self, arms, features, rng, size=8, scale=1): [0] * size\n"
+        "    def select(self, contexts): ...\n    def update(self, *played): ...\n"
+    )
+    planned = plan(
+        WHEEL + f"[algorithms.p]\nuse = '{tmp_path / 'p.py'}:P'\n"
+        "tune.size = { low = 4, high = 16, log = true, step = 2 }\n"
+        "tune.scale = { low = 0, high = 1, points = 3 }"
+    )
+    tried = {(trial.setup.settings.size, trial.setup.settings.scale) for trial in planned.take()}
+    assert tried == set(itertools.product([4, 8, 16], [0, 0.5, 1]))
