@@ -15,9 +15,9 @@ class EAD(NeuralPolicy):
     """
 
     class Settings(NoiseSettings, ModelSettings):
-        alpha: float = noise_level(0.01, ALPHA, [0.001, 0.01, 0.1])
-        beta: float = noise_level(0.1, BETA, [0.1, 0.3, 1.0])
-        zeta: float = noise_level(0.1, ZETA, [0.03, 0.2, 1.0])
+        alpha: float = noise_level(0.01, ALPHA, [0.0001])
+        beta: float = noise_level(0.1, BETA, [2.0])
+        zeta: float = noise_level(0.1, ZETA, {"low": 0.003, "high": 1.0, "log": True, "points": 21})
         redraw: bool = setting(False, "Draw each stored reward's noise afresh at every fit")
 
     records = (*NeuralPolicy.records, "sigma")

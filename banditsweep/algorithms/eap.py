@@ -18,9 +18,9 @@ class EAP(NeuralPolicy):
     """
 
     class Settings(NoiseSettings, ModelSettings):
-        alpha: float = noise_level(0.0005, ALPHA, [0.0001, 0.0005, 0.002])
-        beta: float = noise_level(0.05, BETA, [0.002, 0.01, 0.05])
-        zeta: float = noise_level(0.005, ZETA, [0.001, 0.005, 0.03])
+        alpha: float = noise_level(0.0005, ALPHA, [0.00001])
+        beta: float = noise_level(0.05, BETA, [0.2])
+        zeta: float = noise_level(0.005, ZETA, {"low": 0.0001, "high": 0.1, "log": True, "points": 21})
         layers: Literal["hidden", "all"] = setting(
             "hidden", "Perturb the hidden layers' weights, or every parameter"
         )

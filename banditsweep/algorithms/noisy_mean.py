@@ -13,9 +13,9 @@ class NoisyMean(Policy):
     """
 
     class Settings(NoiseSettings):
-        alpha: float = noise_level(0.01, ALPHA, [0.001, 0.01, 0.1])
-        beta: float = noise_level(1.0, BETA, [0.3, 1.0, 3.0])
-        zeta: float = noise_level(1.0, ZETA, [0.3, 1.0, 3.0])
+        alpha: float = noise_level(0.01, ALPHA)
+        beta: float = noise_level(1.0, BETA, [1.0, 3.0, 10.0])
+        zeta: float = noise_level(1.0, ZETA, {"low": 0.2, "high": 5.0, "log": True, "points": 9})
 
     contextual = False
 

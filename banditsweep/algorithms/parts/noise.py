@@ -10,10 +10,12 @@ from banditsweep.algorithms.policy import Policy
 from banditsweep.settings import Settings, setting
 
 
-def noise_level(default: float, help: str, search: list[float] | None = None) -> Any:
+def noise_level(default: float, help: str, search: Any = None) -> Any:
     return setting(default, help, ge=0, varies=True, search=search)
 
 
+# A grid over all three would be mostly clones, since a bound that does not bind changes nothing. So the
+# default searches move the bounds out of the way and spend their points on ζ.
 ALPHA, BETA, ZETA = "Smallest σ", "Largest σ; no effect above ζ / ln 2", "Scale of σ = ζ / ln(pulls + 1)"
 
 
