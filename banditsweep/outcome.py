@@ -30,3 +30,8 @@ class Outcome:
     rewards: np.ndarray | None = None  # float32 [rounds], as received
     regrets: np.ndarray | None = None  # float32 [rounds], from expected rewards
     recordings: dict[str, Recording] = field(default_factory=dict)
+
+    def trace(self) -> bytes:
+        """The arms and the recordings, to compare two runs exactly."""
+        arrays = [] if self.arms is None else [self.arms, *(each.values for each in self.recordings.values())]
+        return b"".join((array + 0).tobytes() for array in arrays)  # adding 0 makes −0.0 equal to 0.0

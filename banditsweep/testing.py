@@ -110,8 +110,10 @@ class Contract:
         others = {name: value for name in kind.varying() for value in self._values(name, current)[:1]}
         trials = [(3, odd), (1, odd), (3, {**odd, **others}), (2, odd), (1, odd)]
         together = self.play(problem, 120, trials)
+        if not self.algorithm.policy.runs_alone(kind(**self.settings)):
+            assert together[0].stack_size == 5, "a hook mixes trials or draws from a global generator"
         for index in (0, 2, 4):
-            assert _trace(self.play(problem, 120, [trials[index]])[0]) == _trace(together[index])
+            assert self.play(problem, 120, [trials[index]])[0].trace() == together[index].trace()
 
     def test_a_short_run_is_the_prefix_of_a_long_one(self, problem: Problem) -> None:
         [short], [long] = self.play(problem, 130, [(0, {})]), self.play(problem, 300, [(0, {})])
@@ -133,8 +135,8 @@ class Contract:
                 key = (encoding, repr(context))
                 traces = vars(self).setdefault("_unchanged", {})
                 if key not in traces:
-                    traces[key] = _trace(self.play(Easy(encoding), 110, [(0, context)])[0])
-                if _trace(changed) != traces[key]:
+                    traces[key] = self.play(Easy(encoding), 110, [(0, context)])[0].trace()
+                if changed.trace() != traces[key]:
                     return True
         return False
 
@@ -166,8 +168,3 @@ _MODEL_CHANGES: dict[str, dict[str, Any]] = {
     "stop_loss": {"steps": 3, "stop_loss": 10.0},
     "stop_over": {"steps": 3, "stop_loss": 10.0, "batch_size": 16},
 }
-
-
-def _trace(outcome: Outcome) -> bytes:
-    arrays = [np.asarray(outcome.arms), *(recording.values for recording in outcome.recordings.values())]
-    return b"".join((array + 0).tobytes() for array in arrays)  # adding 0 makes −0.0 equal to 0.0

@@ -20,7 +20,6 @@ PROBLEMS = ["shuttle", "letter", "yelp"]
 ALGORITHMS = ["linucb", "ead", "neural_ts"]
 METHODS = ["untuned", "grid", "tpe", "halving", "long halving"]
 SEEDS = 5
-MODEL = {"learning_rate": 0.01, "warmup_pulls": 0}  # no forced pulls: exploring is left to the tuned rule
 
 
 def measure(algorithm: str, repeat: int, scale: int, out: str) -> pd.DataFrame:
@@ -39,7 +38,7 @@ def measure(algorithm: str, repeat: int, scale: int, out: str) -> pd.DataFrame:
             "rounds": 10_000 // scale,
             "seeds": list(range(SEEDS * repeat, SEEDS * (repeat + 1))),
             "datasets": {problem: {} for problem in PROBLEMS},
-            "algorithms": {algorithm: {"tune": bool(tuning)} | ({} if algorithm == "linucb" else MODEL)},
+            "algorithms": {algorithm: {"tune": bool(tuning)}},
         } | ({"tuning": {"seeds": seeds} | tuning} if tuning else {})
         results = banditsweep.run(sweep, out=out, workers=0, report=False, quiet=True)
         searched = results.tuning

@@ -2,11 +2,13 @@
 
 import inspect
 from collections.abc import Hashable
+from contextlib import AbstractContextManager
 from dataclasses import dataclass
 from functools import cache
 from importlib import import_module
 
-from banditsweep.algorithms.policy import Policy
+from banditsweep.algorithms.isolation import isolated
+from banditsweep.algorithms.policy import Policy, Trials
 from banditsweep.datasets.problem import Shape
 from banditsweep.errors import InputError
 from banditsweep.settings import Settings
@@ -30,6 +32,7 @@ class Algorithm:
     """Pickles with any plug-in's source, so a worker needs no file."""
 
     use: str
+    keeps_trials_apart = True  # known to; otherwise the loop checks before it trusts a stack
 
     @property
     def policy(self) -> type[Policy]:
@@ -41,6 +44,13 @@ class Algorithm:
         raise NotImplementedError
 
     @property
+    def _revisions(self) -> str:
+        """Its own and those of the classes that it builds on, so that raising any of them counts."""
+        return ".".join(
+            str(vars(kind)["revision"]) for kind in self.policy.__mro__ if "revision" in vars(kind)
+        )
+
+    @property
     def settings(self) -> type[Settings]:
         """A neural algorithm's is a subclass of `algorithms.model.ModelSettings`, which is `[model]`."""
         return self.policy.Settings
@@ -48,6 +58,13 @@ class Algorithm:
     @property
     def description(self) -> str:
         return inspect.cleandoc(self.policy.__doc__ or "")
+
+    def isolated(self) -> AbstractContextManager[None]:
+        """What to build and run its policy under."""
+        return isolated(self.policy)
+
+    def build(self, trials: Trials) -> Policy:
+        return self.policy(trials)
 
     def explain(self, error: BaseException) -> str:
         """What to tell the user of an exception from a trial."""
@@ -112,4 +129,4 @@ class BuiltIn(Algorithm):
 
     @property
     def fingerprint(self) -> str:
-        return f"{self.use}@{self.policy.revision}"
+        return f"{self.use}@{self._revisions}"

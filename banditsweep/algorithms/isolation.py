@@ -11,6 +11,7 @@ import numpy as np
 from threadpoolctl import ThreadpoolController
 
 from banditsweep.algorithms.policy import Policy
+from banditsweep.seeding import generator
 
 
 @lru_cache(maxsize=1)
@@ -32,10 +33,25 @@ def isolated(kind: type[Policy]) -> Iterator[None]:
             torch.set_flush_denormal("torch" in kind.imports)
             if "torch" in kind.imports:
                 restore.enter_context(torch.inference_mode())
-            else:  # a plain plug-in may train by autograd, and has the global generators seeded for it
-                restore.callback(torch.set_rng_state, torch.get_rng_state())
-        restore.callback(random.setstate, random.getstate())
-        restore.callback(np.random.set_state, np.random.get_state())  # noqa: NPY002
         restore.enter_context(_thread_pools(len(sys.modules)).limit(limits=1))
         restore.enter_context(np.errstate(all="ignore"))
         yield
+
+
+@contextmanager
+def borrowed_generators() -> Iterator[None]:
+    """Put the global random generators back as they were."""
+    with ExitStack() as restore:
+        if torch := sys.modules.get("torch"):
+            restore.callback(torch.set_rng_state, torch.get_rng_state())
+        restore.callback(random.setstate, random.getstate())
+        restore.callback(np.random.set_state, np.random.get_state())  # noqa: NPY002
+        yield
+
+
+def seed_global_generators(seed: int) -> None:
+    derived = int(generator(seed, "global generators").integers(2**32))
+    random.seed(derived)
+    np.random.seed(derived)  # noqa: NPY002
+    if torch := sys.modules.get("torch"):
+        (torch if torch.cuda.is_available() else torch.default_generator).manual_seed(derived)

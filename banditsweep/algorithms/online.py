@@ -17,7 +17,7 @@ from banditsweep.errors import InputError, suggest
 
 
 class Bandit:
-    """A stack of one. With a sweep's seed and rounds it chooses the arms that the sweep's trial did.
+    """A stack of one. Given a trial's seed and rounds, a built-in algorithm chooses that trial's arms.
 
         bandit = Bandit("linucb", arms=3, features=5, alpha=0.5)
         arm = bandit.select(contexts)

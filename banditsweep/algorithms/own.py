@@ -2,6 +2,8 @@
 
 import inspect
 import re
+from collections.abc import Iterator
+from contextlib import contextmanager
 from dataclasses import dataclass
 from functools import cache, cached_property
 from importlib import import_module
@@ -11,7 +13,7 @@ from typing import Self
 import numpy as np
 
 from banditsweep.algorithms.algorithm import Algorithm
-from banditsweep.algorithms.isolation import isolated
+from banditsweep.algorithms.isolation import borrowed_generators, seed_global_generators
 from banditsweep.algorithms.parts.backend import Backend
 from banditsweep.algorithms.plain import GIVEN, PlainPolicy
 from banditsweep.algorithms.policy import Policy, Trials
@@ -48,6 +50,7 @@ def as_policy(kind: object) -> type[Policy]:
 class Own(Algorithm):
     use: str
     plugin: Plugin
+    keeps_trials_apart = False
 
     @classmethod
     def find(cls, use: str, base: Path) -> Self:
@@ -57,10 +60,8 @@ class Own(Algorithm):
 
     @property
     def policy(self) -> type[Policy]:
-        if self._names_torch:
-            import_module(
-                "torch"
-            )  # even if it would do so only in a method: torch must be there to be seeded
+        if self._names_torch:  # even if only in a method: torch must be there to be seeded
+            import_module("torch")
         return as_policy(self.plugin.load())
 
     @cached_property
@@ -70,7 +71,20 @@ class Own(Algorithm):
 
     @property
     def fingerprint(self) -> str:
-        return f"{self.plugin.fingerprint}@{self.policy.revision}"
+        return f"{self.plugin.fingerprint}@{self._revisions}"
+
+    @contextmanager
+    def isolated(self) -> Iterator[None]:
+        with super().isolated(), borrowed_generators():
+            yield
+
+    def build(self, trials: Trials) -> Policy:
+        """From a new copy of its code, so that no earlier trial in this process can have left a trace."""
+        kind = self.policy
+        seed_global_generators(trials.seeds[0])
+        fresh = self.plugin.load_afresh()
+        seed_global_generators(trials.seeds[0])  # again, since many scripts seed them on import
+        return kind(trials, fresh) if issubclass(kind, PlainPolicy) else fresh(trials)
 
     def explain(self, error: BaseException) -> str:
         return explain(error)
@@ -78,8 +92,8 @@ class Own(Algorithm):
     def check(self, settings: Settings, shape: Shape) -> None:
         super().check(settings, shape)
         try:
-            with isolated(self.policy):
-                self._build(settings, shape)
+            with self.isolated():
+                self._probe(settings, shape)
         except (Exception, SystemExit) as error:
             raise InputError(f"{self.use} cannot be built: {explain(error)}") from error
 
@@ -91,8 +105,8 @@ class Own(Algorithm):
         if not hasattr(getattr(kind, "wrapped", kind), "diagnostics"):
             return set()
         try:
-            with isolated(kind):
-                policy = self._build(settings, shape)
+            with self.isolated():
+                policy = self._probe(settings, shape)
                 policy.round = 1
                 arm = policy.select(contexts, np.zeros((1, shape.arms), np.int64))
                 policy.update(arm, np.ones((1, 1), np.float32))
@@ -102,5 +116,5 @@ class Own(Algorithm):
                 f"{self.use} failed in a round played to list its diagnostics: {explain(error)}"
             ) from error
 
-    def _build(self, settings: Settings, shape: Shape) -> Policy:
-        return self.policy(Trials(shape, [settings], [0], 1, Backend()))
+    def _probe(self, settings: Settings, shape: Shape) -> Policy:
+        return self.build(Trials(shape, [settings], [0], 1, Backend()))

@@ -1,8 +1,6 @@
 """Runs a user's plain class, with `select` and `update` on numpy arrays, as a stack of one."""
 
 import operator
-import random
-import sys
 from typing import Any, ClassVar
 
 import numpy as np
@@ -20,19 +18,14 @@ class PlainPolicy(Policy):
 
     wrapped: ClassVar[type]
 
-    def __init__(self, trials: Trials) -> None:
+    def __init__(self, trials: Trials, wrapped: type | None = None) -> None:
         super().__init__(trials)
         [seed], [settings], shape = trials.seeds, trials.settings, trials.shape
-        global_seed = int(generator(seed, "global generators").integers(2**32))
-        random.seed(global_seed)
-        np.random.seed(global_seed)  # noqa: NPY002
-        if torch := sys.modules.get("torch"):
-            torch.manual_seed(global_seed)
         self._disjoint = shape.encoding == "disjoint"
         self._features = shape.features * (shape.arms if self._disjoint else 1)
         self._diagonal = np.arange(shape.arms)
         self._answers = list(self.xp.arange(shape.arms)[:, None])
-        self.policy = self.wrapped(
+        self.policy = (wrapped or self.wrapped)(
             arms=shape.arms, features=self._features, rng=generator(seed, "plug-in"), **settings.model_dump()
         )
 

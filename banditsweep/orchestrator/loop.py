@@ -1,6 +1,6 @@
 """The round loop: one stack of trials, in lockstep, from the first round to the last."""
 
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass, field, replace
 from itertools import repeat
 from typing import Any
@@ -8,9 +8,8 @@ from typing import Any
 import numpy as np
 
 from banditsweep.algorithms.algorithm import Algorithm
-from banditsweep.algorithms.isolation import isolated
 from banditsweep.algorithms.parts.backend import Backend, backend_for
-from banditsweep.algorithms.policy import Policy, Trials
+from banditsweep.algorithms.policy import Trials
 from banditsweep.datasets.problem import Block, Problem
 from banditsweep.orchestrator.recorder import Recorder
 from banditsweep.outcome import Outcome
@@ -27,6 +26,11 @@ class Stack:
     record: dict[str, int] = field(default_factory=dict)
     device: str = "cpu"
 
+    def part(self, trials: Sequence[int]) -> "Stack":
+        return replace(
+            self, settings=[self.settings[i] for i in trials], seeds=[self.seeds[i] for i in trials]
+        )
+
 
 def run_stack(stack: Stack, problem: Problem, progress: Callable[[int], None] | None = None) -> list[Outcome]:
     """Run the stack on one thread and return an outcome for each trial, in order.
@@ -34,30 +38,50 @@ def run_stack(stack: Stack, problem: Problem, progress: Callable[[int], None] | 
     A trial that diverges or raises gets a failed outcome and the others go on. `progress` is called with
     the rounds finished so far, after each block; what it raises passes through.
     """
-    size = len(stack.seeds)
-    kind = stack.algorithm.policy
-    settings = [kind.Settings.model_validate(each) for each in stack.settings]
-    if size == 1 or not kind.runs_alone(settings[0]):
-        xp = backend_for(stack.device)
-        with isolated(kind):
-            game = _Game(stack, problem, xp)
-            blocks = game.play(kind, Trials(problem.shape, settings, stack.seeds, stack.rounds, xp))
-            while True:
-                try:
-                    rounds = next(blocks)
-                except StopIteration:
-                    return game.outcomes()
-                except (Exception, SystemExit) as error:
-                    if size == 1:
-                        return [Outcome(error=stack.algorithm.explain(error))]
-                    break
-                if progress:
-                    progress(rounds)
-        del game, blocks
+    algorithm = stack.algorithm
+    alone = algorithm.policy.runs_alone(algorithm.settings.model_validate(stack.settings[0]))
+    if len(stack.seeds) > 1 and (alone or not (algorithm.keeps_trials_apart or _seem_apart(stack, problem))):
+        parts = (stack.part([trial]) for trial in range(len(stack.seeds)))
+        return [outcome for part in parts for outcome in _run(part, problem, progress)]
+    return _run(stack, problem, progress)
+
+
+def _run(stack: Stack, problem: Problem, progress: Callable[[int], None] | None) -> list[Outcome]:
+    size, algorithm, xp = len(stack.seeds), stack.algorithm, backend_for(stack.device)
+    settings = list(map(algorithm.settings.model_validate, stack.settings))
+    with algorithm.isolated():
+        game = _Game(stack, problem, xp)
+        blocks = game.play(Trials(problem.shape, settings, stack.seeds, stack.rounds, xp))
+        while True:
+            try:
+                rounds = next(blocks)
+            except StopIteration:
+                return game.outcomes()
+            except (Exception, SystemExit) as error:
+                if size == 1:
+                    return [Outcome(error=algorithm.explain(error))]
+                break
+            if progress:
+                progress(rounds)
+    del game, blocks
     # A trial's result does not depend on its stack, so halving isolates the one that raised.
-    halves = (slice(size // 2), slice(size // 2, size))
-    parts = (replace(stack, settings=stack.settings[half], seeds=stack.seeds[half]) for half in halves)
-    return [outcome for part in parts for outcome in run_stack(part, problem, progress)]
+    halves = (stack.part(range(size // 2)), stack.part(range(size // 2, size)))
+    return [outcome for half in halves for outcome in _run(half, problem, progress)]
+
+
+def _seem_apart(stack: Stack, problem: Problem) -> bool:
+    """Whether a user's hooks give two trials the same start together as alone.
+
+    A mean over a whole array, or a draw from a global generator, would tie a result to its stack.
+    """
+    rounds = min(stack.rounds, 100 + 3 * problem.shape.arms)  # past the usual forced pulls
+    record = {"parameters": rounds} if "parameters" in stack.algorithm.policy.records else {}
+    brief = replace(stack, rounds=rounds, record=record)
+    together = _run(brief.part([0, -1]), problem, None)
+    return all(
+        outcome.trace() == _run(brief.part([trial]), problem, None)[0].trace()
+        for trial, outcome in zip((0, -1), together, strict=True)
+    )
 
 
 class _Game:
@@ -72,9 +96,9 @@ class _Game:
         self._select_seconds = self._update_seconds = 0.0
         self._recorder = Recorder(stack.record, stack.rounds)
 
-    def play(self, kind: type[Policy], trials: Trials) -> Iterator[int]:
+    def play(self, trials: Trials) -> Iterator[int]:
         """Yields the rounds finished, after each block."""
-        self._policy = policy = kind(trials)
+        self._policy = policy = self._stack.algorithm.build(trials)
         streams = [self._problem.blocks(seed) for seed in policy.draws.seeds]
         done = 0
         while done < trials.rounds and not self._diverged_by.all():
@@ -123,6 +147,10 @@ class _Game:
         self._update_seconds += updating
 
         arms = xp.host(played)
+        if arms.min() < 0 or arms.max() >= policy.arms:
+            raise ValueError(
+                f"select() must give arms from 0 to {policy.arms - 1}, got {arms.min()} to {arms.max()}"
+            )
         cells = np.arange(arms.size).reshape(arms.shape) * policy.arms + arms
         best = np.ascontiguousarray(np.moveaxis(expected, 2, 0)).max(
             0

@@ -8,16 +8,22 @@ import re
 import sys
 import traceback
 from collections.abc import Mapping, Sequence
+from functools import cache
 from importlib.abc import Loader, MetaPathFinder
 from importlib.machinery import ModuleSpec
 from importlib.util import spec_from_file_location
-from types import ModuleType
+from types import CodeType, ModuleType
 from typing import Any
 
 from banditsweep.plugins.sources import Module, is_shared
 
 _PREFIX = "_banditsweep_plugin_"
 _PRIVATE_NAME = re.compile(rf"{_PREFIX}[0-9a-f]+\.?")
+
+
+@cache
+def _compiled(source: str, filename: str) -> CodeType:
+    return compile(source, filename, "exec", dont_inherit=True)
 
 
 class _Bundle(Loader):
@@ -38,7 +44,7 @@ class _Bundle(Loader):
         found = self.module(module.__name__)
         if found and found.source:
             vars(module)["__builtins__"] = {**vars(builtins), "__import__": self._import}
-            exec(compile(found.source, found.filename or "", "exec", dont_inherit=True), vars(module))
+            exec(_compiled(found.source, found.filename or ""), vars(module))
 
     def _import(
         self, name: str, globals: Any = None, locals: Any = None, fromlist: Any = (), level: int = 0
@@ -69,9 +75,14 @@ class _Finder(MetaPathFinder):
 _FINDER = _Finder()
 
 
-def import_from(modules: Mapping[str, Module], name: str) -> ModuleType:
-    """Import `name` from `modules`. The same sources run once in a process."""
+def import_from(modules: Mapping[str, Module], name: str, afresh: bool = False) -> ModuleType:
+    """Import `name` from `modules`. The same sources run once in a process, but for copies made `afresh`."""
     package = _PREFIX + hashlib.sha256(repr(sorted(modules.items())).encode()).hexdigest()[:16]
+    if afresh:
+        package += "f"
+        for each in modules:
+            sys.modules.pop(f"{package}.{each}", None)
+        sys.modules.pop(package, None)
     if _FINDER not in sys.meta_path:
         sys.meta_path.insert(0, _FINDER)
     _FINDER.bundles.setdefault(package, _Bundle(package, modules))

@@ -63,6 +63,13 @@ class Plugin:
             raise InputError(f"{module.__file__} defines no {self.name!r}. {suggest(self.name, offered)}")
         return getattr(module, self.name)
 
+    def load_afresh(self) -> Any:
+        """A new copy, with nothing left on its modules or its class by an earlier use."""
+        try:
+            return getattr(import_from(self.modules, self.module, afresh=True), self.name)
+        except Exception:  # it loaded once, so it registers itself somewhere that allows no second time
+            return self.load()
+
 
 def _place_file(where: str, base: Path) -> tuple[str, list[Path], Path]:
     """A file's module name, the folders that its imports start from, and its path."""

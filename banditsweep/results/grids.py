@@ -156,7 +156,7 @@ def winners_grid(searches: Sequence[Search]) -> Grid:
             f"{name}={wording.brief(value)}{'^' * (name in row['edges'])}"
             for name, value in row["settings"].items()
         )
-        unsettled = {"open": "still searching", "failed": "every point failed"}.get(row["state"])
+        unsettled = {"open": "search not finished", "failed": "every point failed"}.get(row["state"])
         size = " × ".join(wording.count(row[f"{noun}s"], noun) for noun in ("point", "seed", "round"))
         words = [row["experiment"]] * several + [row["problem"], row["variant"], unsettled or chosen]
         rows.append(

@@ -159,3 +159,39 @@ def test_a_plug_in_that_cannot_be_built_stops_the_run_before_any_work(tmp_path, 
     with pytest.raises(banditsweep.InputError, match=f"(?s){message}"):
         sweep(tmp_path, {"random": {}, "mine": {"use": "mine.py:Mine"}})
     assert not (tmp_path / "out").exists()
+
+
+@pytest.mark.parametrize(
+    "source",
+    [
+        "import numpy as np\nshared = np.random.default_rng(0)\nnp.random.seed(0)\n"
+        + PLAIN.replace("int(abs(self.seen.sum() * 1000))", "(shared.integers(9) + np.random.randint(9))"),
+        STACKED.replace("return predicted", "return -abs(predicted - predicted.max())"),
+        "import numpy as np\n"
+        + STACKED.replace("return predicted", "return np.random.rand(*predicted.shape)"),
+    ],
+    ids=["state on the module", "a maximum over all trials", "a global generator"],
+)
+def test_a_careless_plug_in_still_does_not_depend_on_its_neighbours(tmp_path, source):
+    regrets = []
+    for folder, seeds in ((tmp_path / "alone", [2]), (tmp_path / "among", [0, 1, 2, 3])):
+        folder.mkdir()
+        (folder / "mine.py").write_text(source)
+        trials = sweep(folder, {"mine": {"use": "mine.py:Mine"}}, "synthetic", seeds=seeds).trials
+        regrets.append(trials.set_index("seed").regret[2])
+    assert regrets[0] == regrets[1] > 0
+
+
+def test_an_impossible_arm_from_a_subclass_fails_its_trial(tmp_path):
+    (tmp_path / "mine.py").write_text(
+        STACKED + "    def best(self, scores): return super().best(scores) * 0 - 1\n"
+    )
+    trials = sweep(tmp_path, {"mine": {"use": "mine.py:Mine"}}, "synthetic").trials
+    assert trials.error.str.contains("must give arms from 0 to 9").all()
+
+
+def test_outside_a_sweep_a_plug_in_draws_from_the_callers_generators(tmp_path):
+    source = PLAIN.replace("int(abs(self.seen.sum() * 1000))", "random.randrange(1000)")
+    (tmp_path / "mine.py").write_text("import random\n" + source)
+    bandit = banditsweep.Bandit(f"{tmp_path}/mine.py:Mine", 50, 1)
+    assert len({bandit.select(np.zeros((50, 1))) for _ in range(8)}) > 1
