@@ -20,12 +20,15 @@ def setting(
         default: Its value when the sweep gives none; `...` makes it required.
         help: One line for `banditsweep list` and the docs.
         varies: Trials that differ in this real number may share a stack.
-        search: Its space under `tune = true`, written as in a sweep file: a list, or a range such as
-            `{"low": 1e-3, "high": 1.0, "log": True, "points": 7}`.
+        search: Its space under `tune = true`, written as in a sweep file: a list, or a range.
         limits: pydantic's `gt`, `ge`, `lt` and `le`.
     """
     extra: dict[str, Any] = {"varies": varies, "search": search}
     return Field(default, description=help, json_schema_extra=extra, **limits)
+
+
+def log_range(low: float, high: float, points: int) -> dict[str, Any]:
+    return {"low": low, "high": high, "log": True, "points": points}
 
 
 class Settings(BaseModel):

@@ -141,15 +141,6 @@ def scale(folder, quick):
     )
 
 
-def start(folder, quick):
-    for name in ("linucb", "ead"):
-        sweep = {"rounds": 100, "seeds": 1, "datasets": {"synthetic": {}}, "algorithms": {name: {}}}
-        yield (
-            f"one trial of `{name}` from the shell, start to exit",
-            f"{from_shell(folder, (sweep, [])):.1f} s",
-        )
-
-
 def workers(folder, quick):
     rounds, seeds = (1_000, 16) if quick else (15_000, 640)
     sweep = {"rounds": rounds, "datasets": {"design": DESIGN}, "algorithms": {"ead": {}}}
@@ -175,24 +166,6 @@ def mixed(folder, quick):
     yield (
         "two workers on narrow and wide problems with a search, starts included",
         f"busy {found['busy'] / (2 * found['wall']):.0%} of {found['wall']:.0f} s",
-    )
-
-
-def search(folder, quick):
-    points, rounds = (200, 100) if quick else (1_000, 1_000)
-    space = {"zeta": {"low": 1e-3, "high": 1.0, "log": True, "points": points}}
-    sweep = {
-        "rounds": rounds,
-        "seeds": 1,
-        "datasets": {"design": DESIGN},
-        "algorithms": {"ead": {"tune": space}},
-        "tuning": {"rounds": rounds, "seeds": 3, "sampler": "grid"},
-    }
-    found = apart(measure, sweep, folder / "search")
-    yield (
-        f"a search of {points:,} points × 3 seeds × {rounds:,} rounds",
-        f"{found['wall']:.0f} s; driver CPU {1e3 * found['cpu'] / points:.2f} ms a point, "
-        f"{1e3 * found['main'] / points:.2f} on its main thread",
     )
 
 
@@ -222,7 +195,7 @@ def feeding(folder, quick):
     )
 
 
-CASES = {case.__name__: case for case in (start, scale, search, feeding, mixed, workers)}
+CASES = {case.__name__: case for case in (scale, feeding, mixed, workers)}
 
 
 def main():

@@ -9,7 +9,7 @@ from banditsweep.algorithms.parts.network import Layout, Network
 from banditsweep.algorithms.parts.passes import Pass
 from banditsweep.algorithms.policy import Trials
 from banditsweep.datasets.problem import Shape
-from banditsweep.settings import setting
+from banditsweep.settings import log_range, setting
 
 
 class DQN(NeuralPolicy):
@@ -27,9 +27,13 @@ class DQN(NeuralPolicy):
             0.1, "Weight of the next round's value", ge=0, lt=1, varies=True, search=[0.1, 0.5, 0.9]
         )
         epsilon: float = setting(
-            1.0, "Probability of a uniform arm in round 1", ge=0, le=1, varies=True,
-            search={"low": 0.01, "high": 1.0, "log": True, "points": 7},
-        )  # fmt: skip
+            1.0,
+            "Probability of a uniform arm in round 1",
+            ge=0,
+            le=1,
+            varies=True,
+            search=log_range(0.01, 1.0, 7),
+        )
         target_every: int = setting(100, "Rounds between renewals of the target network", ge=1)
 
     uses_pulls = False

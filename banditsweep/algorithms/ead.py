@@ -2,7 +2,7 @@ from banditsweep.algorithms.model import ModelSettings
 from banditsweep.algorithms.neural import NeuralPolicy
 from banditsweep.algorithms.parts.backend import Array
 from banditsweep.algorithms.parts.noise import ALPHA, BETA, ZETA, NoiseSettings, noise_level, noise_scale
-from banditsweep.settings import setting
+from banditsweep.settings import log_range, setting
 
 
 class EAD(NeuralPolicy):
@@ -17,7 +17,7 @@ class EAD(NeuralPolicy):
     class Settings(NoiseSettings, ModelSettings):
         alpha: float = noise_level(0.01, ALPHA, [0.0001])
         beta: float = noise_level(0.1, BETA, [2.0])
-        zeta: float = noise_level(0.1, ZETA, {"low": 0.003, "high": 1.0, "log": True, "points": 21})
+        zeta: float = noise_level(0.1, ZETA, log_range(0.003, 1.0, 21))
         redraw: bool = setting(False, "Draw each stored reward's noise afresh at every fit")
 
     records = (*NeuralPolicy.records, "sigma")

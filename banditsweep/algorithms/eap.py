@@ -5,7 +5,7 @@ from banditsweep.algorithms.neural import NeuralPolicy
 from banditsweep.algorithms.parts.backend import Array
 from banditsweep.algorithms.parts.noise import ALPHA, BETA, ZETA, NoiseSettings, noise_level, noise_scale
 from banditsweep.algorithms.policy import Trials
-from banditsweep.settings import setting
+from banditsweep.settings import log_range, setting
 
 
 class EAP(NeuralPolicy):
@@ -20,7 +20,7 @@ class EAP(NeuralPolicy):
     class Settings(NoiseSettings, ModelSettings):
         alpha: float = noise_level(0.0005, ALPHA, [0.00001])
         beta: float = noise_level(0.05, BETA, [0.2])
-        zeta: float = noise_level(0.005, ZETA, {"low": 0.0001, "high": 0.1, "log": True, "points": 21})
+        zeta: float = noise_level(0.005, ZETA, log_range(0.0001, 0.1, 21))
         layers: Literal["hidden", "all"] = setting(
             "hidden", "Perturb the hidden layers' weights, or every parameter"
         )

@@ -7,7 +7,7 @@ from banditsweep.algorithms.parts.learner import Learner
 from banditsweep.algorithms.parts.variance import GradientSketch
 from banditsweep.algorithms.policy import Trials
 from banditsweep.datasets.problem import Shape
-from banditsweep.settings import setting
+from banditsweep.settings import log_range, setting
 
 
 class EENet(NeuralPolicy):
@@ -23,9 +23,8 @@ class EENet(NeuralPolicy):
     class Settings(ModelSettings):
         projection: int = setting(10, "Size of f₂'s input", ge=1, le=4096, search=[3, 10, 30])
         weight: float = setting(
-            1.0, "Weight of f₂ in the sum", ge=0, varies=True,
-            search={"low": 0.03, "high": 2.0, "log": True, "points": 7},
-        )  # fmt: skip
+            1.0, "Weight of f₂ in the sum", ge=0, varies=True, search=log_range(0.03, 2.0, 7)
+        )
 
     uses_pulls = False
 

@@ -4,7 +4,7 @@ from banditsweep.algorithms.model import ModelSettings
 from banditsweep.algorithms.neural import NeuralPolicy
 from banditsweep.algorithms.parts.backend import Array
 from banditsweep.algorithms.policy import Trials
-from banditsweep.settings import setting
+from banditsweep.settings import log_range, setting
 
 
 class Ensemble(NeuralPolicy):
@@ -19,9 +19,12 @@ class Ensemble(NeuralPolicy):
     class Settings(ModelSettings):
         members: int = setting(5, "Networks", ge=1, le=1000)
         sigma: float = setting(
-            0.1, "Standard deviation of each network's reward noise", ge=0, varies=True,
-            search={"low": 0.01, "high": 1.0, "log": True, "points": 21},
-        )  # fmt: skip
+            0.1,
+            "Standard deviation of each network's reward noise",
+            ge=0,
+            varies=True,
+            search=log_range(0.01, 1.0, 21),
+        )
 
     uses_pulls = False
 

@@ -6,7 +6,7 @@ from banditsweep.algorithms.parts.backend import Array
 from banditsweep.algorithms.parts.ridge import DiagonalRidge, Regression, Ridge
 from banditsweep.algorithms.policy import Load, Policy, Trials
 from banditsweep.datasets.problem import Shape
-from banditsweep.settings import Settings, setting
+from banditsweep.settings import Settings, log_range, setting
 
 
 class LinearSettings(Settings):
@@ -68,13 +68,7 @@ class LinUCB(LinearPolicy):
     """
 
     class Settings(LinearSettings):
-        alpha: float = setting(
-            1.0,
-            "Width of the bound",
-            ge=0,
-            varies=True,
-            search={"low": 0.03, "high": 3.0, "log": True, "points": 7},
-        )
+        alpha: float = setting(1.0, "Width of the bound", ge=0, varies=True, search=log_range(0.03, 3.0, 7))
 
     def scores(self, contexts: Array) -> Array:
         mean, deviation = self.head.estimate(contexts)
@@ -88,13 +82,7 @@ class LinTS(LinearPolicy):
     """
 
     class Settings(LinearSettings):
-        nu: float = setting(
-            0.25,
-            "Scale of the draw",
-            ge=0,
-            varies=True,
-            search={"low": 0.01, "high": 1.0, "log": True, "points": 7},
-        )
+        nu: float = setting(0.25, "Scale of the draw", ge=0, varies=True, search=log_range(0.01, 1.0, 7))
 
     def scores(self, contexts: Array) -> Array:
         noise = self.xp.cast(self.normal("posterior", self.head.noise_size), "float64")

@@ -8,7 +8,7 @@ from typing import Annotated, Any, Literal, Self
 from pydantic import Field, model_validator
 
 from banditsweep.datasets.problem import Shape
-from banditsweep.settings import Settings, setting
+from banditsweep.settings import Settings, log_range, setting
 
 Steps = Annotated[int, Field(ge=1, le=1_000_000)] | Literal["pass"]
 
@@ -27,9 +27,7 @@ class ModelSettings(Settings):
         None, "Divide rewards by this before learning. The largest reward here lets `logistic` serve", gt=0
     )
     optimizer: Literal["adam", "sgd"] = setting("adam", "As `torch.optim.Adam` or `torch.optim.SGD`")
-    learning_rate: float = setting(
-        0.007, "Step size", gt=0, varies=True, search={"low": 1e-3, "high": 1e-1, "log": True, "points": 5}
-    )
+    learning_rate: float = setting(0.007, "Step size", gt=0, varies=True, search=log_range(1e-3, 1e-1, 5))
     lr_decay: float = setting(
         500.0,
         "In round t the step size is divided by √(1 + t / lr_decay); 0 keeps it fixed",

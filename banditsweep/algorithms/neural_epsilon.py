@@ -1,7 +1,7 @@
 from banditsweep.algorithms.model import ModelSettings
 from banditsweep.algorithms.neural import NeuralPolicy
 from banditsweep.algorithms.parts.backend import Array
-from banditsweep.settings import setting
+from banditsweep.settings import log_range, setting
 
 
 class NeuralEpsilon(NeuralPolicy):
@@ -12,9 +12,8 @@ class NeuralEpsilon(NeuralPolicy):
 
     class Settings(ModelSettings):
         epsilon: float = setting(
-            0.01, "Probability of a uniform arm", ge=0, le=1, varies=True,
-            search={"low": 1e-3, "high": 0.3, "log": True, "points": 21},
-        )  # fmt: skip
+            0.01, "Probability of a uniform arm", ge=0, le=1, varies=True, search=log_range(1e-3, 0.3, 21)
+        )
 
     uses_pulls = False
 

@@ -10,7 +10,7 @@ from banditsweep.algorithms.parts.learner import Minibatch
 from banditsweep.algorithms.parts.ridge import Ridge
 from banditsweep.algorithms.policy import Load, Trials
 from banditsweep.datasets.problem import Shape
-from banditsweep.settings import setting
+from banditsweep.settings import log_range, setting
 
 _CHUNK = 512
 
@@ -28,13 +28,7 @@ class NeuralLinear(NeuralPolicy):
     class Settings(ModelSettings):
         ridge: float = setting(0.25, "Prior precision", gt=0, varies=True, search=[0.025, 0.25, 2.5])
         a0: float = setting(6.0, "Prior shape of σ²", ge=1, varies=True)
-        b0: float = setting(
-            0.05,
-            "Prior scale of σ²",
-            gt=0,
-            varies=True,
-            search={"low": 0.006, "high": 6.0, "log": True, "points": 7},
-        )
+        b0: float = setting(0.05, "Prior scale of σ²", gt=0, varies=True, search=log_range(0.006, 6.0, 7))
         embedding: int | None = setting(
             None, "Adds a last hidden layer of this size to serve as z", ge=1, le=65_536
         )

@@ -1,7 +1,7 @@
 from banditsweep.algorithms.model import ModelSettings
 from banditsweep.algorithms.neural import NeuralPolicy
 from banditsweep.algorithms.parts.backend import Array
-from banditsweep.settings import setting
+from banditsweep.settings import log_range, setting
 
 
 class NeuralUCB(NeuralPolicy):
@@ -15,13 +15,7 @@ class NeuralUCB(NeuralPolicy):
     """
 
     class Settings(ModelSettings):
-        nu: float = setting(
-            1.0,
-            "Weight of s",
-            ge=0,
-            varies=True,
-            search={"low": 0.01, "high": 10.0, "log": True, "points": 7},
-        )
+        nu: float = setting(1.0, "Weight of s", ge=0, varies=True, search=log_range(0.01, 10.0, 7))
         ridge: float = setting(
             0.01, "Where the diagonal of Z starts", gt=0, varies=True, search=[0.001, 0.01, 0.1]
         )

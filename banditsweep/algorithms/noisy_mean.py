@@ -2,6 +2,7 @@ from banditsweep.algorithms.parts.backend import Array
 from banditsweep.algorithms.parts.noise import ALPHA, BETA, ZETA, NoiseSettings, noise_level, noise_scale
 from banditsweep.algorithms.parts.pulls import Pulls
 from banditsweep.algorithms.policy import Policy, Trials
+from banditsweep.settings import log_range
 
 
 class NoisyMean(Policy):
@@ -15,7 +16,7 @@ class NoisyMean(Policy):
     class Settings(NoiseSettings):
         alpha: float = noise_level(0.01, ALPHA)
         beta: float = noise_level(1.0, BETA, [1.0, 3.0, 10.0])
-        zeta: float = noise_level(1.0, ZETA, {"low": 0.2, "high": 5.0, "log": True, "points": 9})
+        zeta: float = noise_level(1.0, ZETA, log_range(0.2, 5.0, 9))
 
     contextual = False
 

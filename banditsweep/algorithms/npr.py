@@ -1,7 +1,7 @@
 from banditsweep.algorithms.model import ModelSettings
 from banditsweep.algorithms.neural import NeuralPolicy
 from banditsweep.algorithms.parts.backend import Array
-from banditsweep.settings import setting
+from banditsweep.settings import log_range, setting
 
 
 class NPR(NeuralPolicy):
@@ -14,9 +14,8 @@ class NPR(NeuralPolicy):
 
     class Settings(ModelSettings):
         sigma: float = setting(
-            0.1, "Standard deviation of the noise", ge=0, varies=True,
-            search={"low": 0.01, "high": 1.0, "log": True, "points": 21},
-        )  # fmt: skip
+            0.1, "Standard deviation of the noise", ge=0, varies=True, search=log_range(0.01, 1.0, 21)
+        )
 
     uses_pulls = False
 

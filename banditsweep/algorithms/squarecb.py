@@ -3,7 +3,7 @@ import math
 from banditsweep.algorithms.model import ModelSettings
 from banditsweep.algorithms.neural import NeuralPolicy
 from banditsweep.algorithms.parts.backend import Array
-from banditsweep.settings import setting
+from banditsweep.settings import log_range, setting
 
 
 class SquareCB(NeuralPolicy):
@@ -17,9 +17,8 @@ class SquareCB(NeuralPolicy):
 
     class Settings(ModelSettings):
         gamma: float = setting(
-            30.0, "Higher is greedier", ge=0, varies=True,
-            search={"low": 1.0, "high": 1000.0, "log": True, "points": 21},
-        )  # fmt: skip
+            30.0, "Higher is greedier", ge=0, varies=True, search=log_range(1.0, 1000.0, 21)
+        )
 
     uses_pulls = False
 
