@@ -12,6 +12,8 @@ class EAP(NeuralPolicy):
     """Adaptive noise on the parameters: greedy, with N(0, σ²) added to the weights after each fit.
 
     σ is the played arm's, by the same rule as in `ead`. The noise stays, and training goes on from there.
+    For a layer of 2¹⁸ weights or more, where drawing is most of the work, each draw is one of 65,536
+    equally likely normal quantiles.
 
     Source: Algorithm 2 of the adaptive-noise paper. Its box perturbs before the fit and its section 4.2
     after; we follow the section. `variance = "summed"` is what the authors' code does.
@@ -44,7 +46,8 @@ class EAP(NeuralPolicy):
         else:
             self.sigma = noise_scale(self, self.played_pulls)
         for index, weights in enumerate(self._perturbed):
-            noise = self.normal(f"parameter noise {index}", weights.shape[1])
+            draw = self.normal if weights.shape[1] < 2**18 else self.draws.tabled_normal
+            noise = draw(f"parameter noise {index}", weights.shape[1])
             noise *= self.sigma
             weights += noise
 

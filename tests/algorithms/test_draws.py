@@ -29,3 +29,12 @@ def test_a_stream_depends_on_seed_and_purpose_only():
         other, drawn = among.normal("other", 3), among.normal("test", 3)
         assert (drawn[[1, 3]] == alone.normal("test", 3)).all()
         assert (drawn[0] != drawn[1]).all() and (other != drawn).all()
+
+
+def test_tabled_draws_cannot_be_told_from_normal_ones():
+    [values] = Draws(Backend(), [0]).tabled_normal("test", 500_001).astype(float)
+    assert stats.kstest(values, "norm").pvalue > 1e-3
+    assert (
+        values.var() == pytest.approx(1, abs=0.006)
+        and abs(np.corrcoef(values[1:], values[:-1])[0, 1]) < 0.005
+    )

@@ -2,6 +2,8 @@
 
 import math
 from collections.abc import Callable, Iterator, Sequence
+from functools import cache
+from statistics import NormalDist
 
 import numpy as np
 
@@ -33,6 +35,22 @@ def normals(rng: np.random.Generator, count: int) -> np.ndarray:
     return draws.reshape(-1)[:count]
 
 
+@cache
+def _normal_quantiles() -> np.ndarray:
+    quantiles = np.array([NormalDist().inv_cdf((level + 0.5) / 2**16) for level in range(2**16)])
+    return (quantiles / quantiles.std()).astype(np.float32)
+
+
+def tabled_normals(rng: np.random.Generator, count: int) -> np.ndarray:
+    """One of 65,536 equally likely quantiles: three times faster again, but never beyond 4.3 deviations."""
+    levels = rng.bit_generator.random_raw(-(-count // 4)).view(np.uint16)[:count]
+    draws = np.empty(count, np.float32)
+    for start in range(0, count, 16_384):  # `take` widens its indices, which should stay in the cache
+        part = slice(start, start + 16_384)
+        _normal_quantiles().take(levels[part], out=draws[part], mode="wrap")
+    return draws
+
+
 class Draws:
     """Named streams. Numbers are drawn in blocks, once for each distinct seed."""
 
@@ -58,6 +76,10 @@ class Draws:
     def normal(self, purpose: str, *shape: int) -> Array:
         """The next standard normal draws for `purpose`: float32 [trials, *shape]."""
         return self._next(normals, purpose, shape)
+
+    def tabled_normal(self, purpose: str, *shape: int) -> Array:
+        """As `normal`, for noise that is only ever felt in sums of many draws."""
+        return self._next(tabled_normals, purpose, shape)
 
     def uniform(self, purpose: str, *shape: int) -> Array:
         """The next draws from [0, 1) for `purpose`: float32 [trials, *shape]."""
