@@ -97,7 +97,9 @@ class Contract:
         outcomes = self.play(problem, 600, [(seed, {}) for seed in range(5)])
         late = np.median([np.mean(np.asarray(outcome.regrets)[300:]) for outcome in outcomes])
         # Uniform play loses 2/3 a round, and the best fixed arm 1/2.
-        assert late < (0.3 if self.algorithm.policy.contextual else 0.62)
+        assert late < (0.3 if self.algorithm.policy.contextual else 0.62), (
+            f"it still loses {late:.2f} a round"
+        )
 
     def test_a_trial_is_the_same_alone_and_in_a_stack(self, problem: Problem) -> None:
         kind = self.algorithm.settings
@@ -120,7 +122,8 @@ class Contract:
         np.testing.assert_array_equal(short.arms, np.asarray(long.arms)[:130])
 
     def test_every_setting_has_an_effect(self) -> None:
-        assert not [name for name in self.algorithm.settings.model_fields if not self._matters(name)]
+        idle = [name for name in self.algorithm.settings.model_fields if not self._matters(name)]
+        assert not idle, f"no value tried for {idle} changed anything; `changes` can say what to try"
 
     def _matters(self, name: str) -> bool:
         given = {**_MODEL_CHANGES, **self.changes}.get(name, {})
@@ -163,6 +166,7 @@ class Contract:
 
 
 _MODEL_CHANGES: dict[str, dict[str, Any]] = {
+    "average": {"train_every": 5, "average": 5},
     "early_rounds": {"train_every": 10, "early_rounds": 30},
     "early_train_every": {"early_rounds": 30, "early_train_every": 7},
     "stop_loss": {"steps": 3, "stop_loss": 10.0},

@@ -35,7 +35,8 @@ class EAP(NeuralPolicy):
     def __init__(self, trials: Trials) -> None:
         super().__init__(trials)
         hidden = [layer.weight.reshape(self.trials, -1) for layer in self.model.network.layers[:-1]]
-        self._perturbed = hidden if self.settings.layers == "hidden" else [self.parameters()]
+        whole = self.model.network.parameters[:, : self.model.layout.parameters]
+        self._perturbed = hidden if self.settings.layers == "hidden" else [whole]
         self.sigma = self.xp.zeros(self.trials, 1)
 
     def after_fit(self, arm: Array) -> None:

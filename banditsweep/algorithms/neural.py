@@ -96,7 +96,7 @@ class NeuralPolicy(Policy):
         return {"loss": self.model.last_loss()}
 
     def parameters(self) -> Array:
-        return self.model.network.parameters[:, : self.model.layout.parameters]
+        return self.model.actor.parameters[:, : self.model.layout.parameters]
 
     @property
     def gradient_steps(self) -> Array:

@@ -1,6 +1,7 @@
 """Running the product as a user does, and reading what it left."""
 
 import os
+import signal
 import subprocess
 import sys
 import time
@@ -100,6 +101,8 @@ def start(*arguments, prefix=(), **variables):
         text=True,
         env={**os.environ, **variables},
         start_new_session=True,
+        # A shell makes its background jobs ignore Ctrl-C, and the tests may be one of those.
+        preexec_fn=lambda: signal.signal(signal.SIGINT, signal.SIG_DFL),
     )
 
 
