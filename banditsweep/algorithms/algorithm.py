@@ -15,7 +15,7 @@ from banditsweep.settings import Settings
 
 EXACT_PARAMETERS = 8192  # more than this are recorded as a sketch of this size
 MOST_SNAPSHOTS = 5000
-_CACHE_BYTES = 3_000_000
+_CACHE_BYTES = 10_000_000
 
 
 @dataclass(frozen=True)

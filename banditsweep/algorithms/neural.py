@@ -145,7 +145,7 @@ class NeuralPolicy(Policy):
         held = hot + 24 * layout.row + 4 * stored * sample + 48 * longest_fit * settings.batch_size
         count = cls.networks(settings)
         return Load(
-            count * (25 + 40 * steps),
+            count * (35 + 50 * steps),
             count * (1 + acting + steps * step),
             count * held + 4 * shape.items,
             count * hot,
