@@ -125,9 +125,18 @@ class NeuralPolicy(Policy):
     def load(cls, settings: Any, shape: Shape, rounds: int) -> Load:
         layout = Layout(settings, shape)
         stored, early = settings.samples_after(rounds), min(rounds, settings.early_rounds)
-        longest_fit = settings.pass_steps(stored) if settings.steps == "pass" else settings.steps
-        fits = (early / settings.early_train_every + (rounds - early) / settings.train_every) / rounds
-        steps = fits * (max(1, longest_fit / 2) if settings.steps == "pass" else longest_fit)
+
+        def fit_steps(round: int) -> int:
+            return (
+                settings.pass_steps(settings.samples_after(round))
+                if settings.steps == "pass"
+                else settings.steps
+            )
+
+        early_steps = early / settings.early_train_every * fit_steps(early // 2)
+        steps = (
+            early_steps + (rounds - early) / settings.train_every * fit_steps((early + rounds) // 2)
+        ) / rounds
 
         arms = 1 if shape.encoding == "shared" else shape.arms
         whole = cls.trains_on_whole_rounds(settings)
@@ -142,12 +151,11 @@ class NeuralPolicy(Policy):
         sample = layout.inputs * (arms if whole and shape.encoding == "per_arm" else 1) + 6
         buffers = 8 * (rows + 3 * arms) * units + 24 * settings.batch_size * sample
         hot = buffers + 4 * layout.row * (4 + 2 * cls.uses_variance + 2 * bool(settings.regularization))
-        held = hot + 24 * layout.row + 4 * stored * sample + 48 * longest_fit * settings.batch_size
+        held = hot + 24 * layout.row + 4 * stored * sample + 48 * fit_steps(rounds) * settings.batch_size
         count = cls.networks(settings)
         return Load(
             count * (35 + 50 * steps),
             count * (1 + acting + steps * step),
             count * held + 4 * shape.items,
             count * hot,
-            uneven=settings.stop_loss > 0,
         )

@@ -32,7 +32,6 @@ class Load:
     trial_micros: float
     trial_bytes: float
     hot_bytes: float  # the part that every round touches, which should fit in the cache
-    uneven: bool = False  # trials do different amounts of work, so a stack waits for its slowest
 
 
 class Policy:
