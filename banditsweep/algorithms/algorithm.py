@@ -99,7 +99,7 @@ class Algorithm:
         held = load.trial_bytes + 16 * shape.block_rounds * numbers + 24 * rounds + 8 * recorded + 400_000
         overhead = load.stack_micros / load.trial_micros
         # A stack grows until its fixed cost is a small share, or until it outgrows the cache.
-        worthwhile = min(20 * overhead, max(_CACHE_BYTES / load.hot_bytes, 4))
+        worthwhile = min(30 * overhead, max(_CACHE_BYTES / load.hot_bytes, 4))
         best = 1 if self.policy.runs_alone(settings) else max(1, min(256, int(worthwhile)))
         trial_micros = load.trial_micros + numbers / 500
         return Cost(
