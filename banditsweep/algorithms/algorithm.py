@@ -4,7 +4,7 @@ import inspect
 from collections.abc import Hashable
 from contextlib import AbstractContextManager
 from dataclasses import dataclass
-from functools import cache
+from functools import cache, cached_property
 from importlib import import_module
 
 from banditsweep.algorithms.isolation import isolated
@@ -127,6 +127,6 @@ class BuiltIn(Algorithm):
     def policy(self) -> type[Policy]:
         return _import(self.place)
 
-    @property
+    @cached_property
     def fingerprint(self) -> str:
         return f"{self.use}@{self._revisions}"

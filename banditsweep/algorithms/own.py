@@ -69,7 +69,7 @@ class Own(Algorithm):
         statement = re.compile(r"^\s*(import|from)\s.*\btorch\b", re.MULTILINE)
         return any(statement.search(module.source or "") for module in self.plugin.modules.values())
 
-    @property
+    @cached_property
     def fingerprint(self) -> str:
         return f"{self.plugin.fingerprint}@{self._revisions}"
 

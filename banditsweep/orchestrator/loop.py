@@ -152,9 +152,8 @@ class _Game:
                 f"select() must give arms from 0 to {policy.arms - 1}, got {arms.min()} to {arms.max()}"
             )
         cells = np.arange(arms.size).reshape(arms.shape) * policy.arms + arms
-        best = np.ascontiguousarray(np.moveaxis(expected, 2, 0)).max(
-            0
-        )  # far faster than along a short last axis
+        # A maximum along the first axis is far faster than along a short last one.
+        best = np.ascontiguousarray(np.moveaxis(expected, 2, 0)).max(0)
         span = slice(done, done + rounds)
         self._arms[:, span] = arms.T
         self._rewards[:, span] = paid.take(cells).T
