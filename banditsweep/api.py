@@ -2,12 +2,17 @@
 
 import os
 from collections.abc import Mapping, Sequence
+from functools import cache
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
+
+from banditsweep.errors import InputError
 
 if TYPE_CHECKING:
     from banditsweep.orchestrator.options import Options
     from banditsweep.results.results import Results
+
+PASSES = 3  # over a sweep whose input files keep changing
 
 
 def run(
@@ -16,6 +21,7 @@ def run(
     *,
     set: str | Sequence[str] | Mapping[str, Any] = (),
     only: str | Sequence[str] = (),
+    redo: str | Sequence[str] = (),
     reuse: str | Path | Sequence[str | Path] = (),
     dry_run: bool = False,
     smoke: bool = False,
@@ -37,6 +43,7 @@ def run(
         out: A folder or `s3://bucket/prefix`; by default `runs/<name>`.
         set: Overrides, as `{"dotted.key": value}` or as `"dotted.key=toml_value"` strings.
         only: Compute just these experiments, data sets or algorithms. The tables keep the rest.
+        redo: Compute these again, whatever is stored. For a change that a run cannot see by itself.
         reuse: Other output folders to take finished trials from.
         dry_run: Print the resolved sweep and what is already done, write nothing, and return None.
         smoke: Run everything, tiny; by default into `runs/<name>-smoke`.
@@ -58,7 +65,16 @@ def run(
 
     options = Options.checked(workers, address, device, memory, time_limit, wait)
     results, _ = execute(
-        sweep, out, options, overrides=set, only=only, reuse=reuse, dry_run=dry_run, smoke=smoke, quiet=quiet
+        sweep,
+        out,
+        options,
+        overrides=set,
+        only=only,
+        redo=redo,
+        reuse=reuse,
+        dry_run=dry_run,
+        smoke=smoke,
+        quiet=quiet,
     )
     if report and results is not None:
         results.report()
@@ -79,6 +95,7 @@ def execute(
     *,
     overrides: str | Sequence[str] | Mapping[str, Any] | None = None,
     only: str | Sequence[str] | None = None,
+    redo: str | Sequence[str] | None = None,
     reuse: str | Path | Sequence[str | Path] | None = None,
     dry_run: bool = False,
     smoke: bool = False,
@@ -87,24 +104,46 @@ def execute(
     """All of `run` but the report. Also returns how many trials failed just now, in searches too."""
     from banditsweep.orchestrator.archive import open_for_reuse
     from banditsweep.orchestrator.driver import Driver
+    from banditsweep.orchestrator.inputs import InputsChanged
     from banditsweep.orchestrator.progress import Progress
     from banditsweep.results.results import Results
     from banditsweep.results.store import Folder
-    from banditsweep.sweeps.plan import plan_sweep
+    from banditsweep.sweeps.planning import plan_sweep
+    from banditsweep.sweeps.source import read_source
 
     progress = Progress(quiet)
-    sources = [open_for_reuse(place) for place in _several(reuse)]
-    plan = plan_sweep(sweep, set=_several(overrides), only=_several(only), smoke=smoke, device=options.device)
-    if out is None:
-        out = Path("runs", plan.name + "-smoke" * smoke)
-    driver = Driver(plan, Folder(out), sources, options, progress)
-    for note in plan.notes:
-        progress.inform(note)
-    if dry_run:
-        print(driver.rehearse())
-        return None, 0
-    failed = driver.run().failed
-    return Results(out), failed
+    others = [open_for_reuse(place) for place in _several(reuse)]
+    source = read_source(sweep, _several(overrides))
+    folder = Folder(Path("runs", source.name + "-smoke" * smoke) if out is None else out)
+
+    def history() -> list[Any]:
+        return [manifest for each in (folder, *others) if each.has_store() for manifest in each.history()]
+
+    for passes in range(PASSES):
+        plan = plan_sweep(
+            source,
+            only=_several(only),
+            redo=() if passes else _several(redo),  # the first pass has withdrawn those
+            smoke=smoke,
+            device=options.device,
+            history=cache(history),
+        )
+        driver = Driver(plan, folder, others, options, progress)
+        for note in () if passes else plan.notes:
+            progress.inform(note)
+        if dry_run:
+            print(driver.rehearse())
+            return None, 0
+        try:
+            tally, sweep_id = driver.run()
+            return Results(folder, sweep_id), tally.failed
+        except InputsChanged as error:
+            change = str(error)
+            progress.say(f"{change}, so trials that read its old contents no longer count.")
+    raise InputError(
+        f"{change}, {PASSES} times over. Give the trials a copy that holds still and is the same on every "
+        "node, and run again. Finished trials are saved."
+    )
 
 
 def _several(value: Any) -> Any:

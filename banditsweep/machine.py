@@ -1,5 +1,6 @@
 """Where a trial ran. Results repeat bit for bit only on one kind of processor with the same libraries."""
 
+import json
 import platform
 from dataclasses import dataclass
 from functools import cache
@@ -14,7 +15,7 @@ LIBRARIES = ("numpy", "scipy", "torch", "scikit-learn", "pyarrow", "optuna", "ra
 class Machine:
     host: str
     hardware: str  # the model of the CPU, or of the GPU
-    libraries: tuple[tuple[str, str], ...]  # names and versions
+    libraries: str  # their versions by name, as JSON
 
     @staticmethod
     @cache
@@ -26,10 +27,7 @@ class Machine:
             (name, found.version) for name in LIBRARIES for found in metadata.distributions(name=name)
         ]
         # Where a library is installed twice, the first on the path is the one that is imported.
-        return Machine(platform.node(), _processor(), tuple(sorted(dict(reversed(versions)).items())))
-
-    def provenance(self) -> dict[str, object]:
-        return {"hardware": self.hardware, "libraries": dict(self.libraries)}
+        return Machine(platform.node(), _processor(), json.dumps(dict(reversed(versions)), sort_keys=True))
 
 
 def _processor() -> str:

@@ -1,6 +1,6 @@
 """The layout of `sweep.json`: the current sweep, resolved. `sweeps` writes it and `results` reads it."""
 
-from typing import Any, TypedDict
+from typing import Any, NotRequired, TypedDict
 
 
 class Variant(TypedDict):
@@ -11,6 +11,9 @@ class Variant(TypedDict):
     algorithm: str
     dataset_use: str  # what the labels stand for, such as "table" and "ead"
     use: str
+    dataset_revision: int
+    revision: str
+    caveats: list[str]  # why regret on this problem may not measure learning
     arms: int
     rounds: int  # after any cut to the length of the data
     dataset_settings: dict[str, Any]  # all of them, defaults included
@@ -49,6 +52,7 @@ class Study(TypedDict):
     axes: list[str]
     space: dict[str, Any]  # each searched setting's list or range, as in a sweep file
     sampler: str
+    sampler_seed: int
     seeds: list[int]
     on_reported_seeds: bool
     rungs: list[int]  # the horizons; one without halving
@@ -56,10 +60,19 @@ class Study(TypedDict):
     skipped: int  # points that broke a rule
     open: bool
     winner: int | None  # an index into `points`
+    fallback: dict[str, Any] | None  # where all points tied, so that none won: the values that were run
     edges: list[str]  # the settings whose winning value is at an end of its range
 
 
 class Manifest(TypedDict):
+    id: str  # stays from run to run for as long as the same rows count for the same sweep
+    content: str  # hashes the sweep, with its code and data
+    outdated: dict[
+        str, str
+    ]  # stored `inputs` that no longer match, each with the last file that this goes for
+    last_file: NotRequired[str]  # once a later sweep has replaced it: where the store ended then
+    version: str  # of banditsweep
+    smoke: bool
     name: str
     source: str  # the sweep as TOML, after `--set` and `--smoke`
     device: str

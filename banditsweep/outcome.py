@@ -1,8 +1,16 @@
 """What a finished trial amounts to: the round loop makes it and the store keeps it."""
 
 from dataclasses import dataclass, field
+from typing import NamedTuple
 
 import numpy as np
+
+
+class Inputs(NamedTuple):
+    """What the user's code read during a trial."""
+
+    files: dict[str, str]  # hashes by path; a relative one is from the working folder
+    packages: dict[str, str]  # versions by the name that is imported
 
 
 @dataclass(slots=True)
@@ -24,12 +32,13 @@ class Outcome:
     reward: float | None = None
     select_seconds: float | None = None  # its share of the stack's time
     update_seconds: float | None = None
-    gradient_steps: int | None = None
+    gradient_steps: int | None = None  # unknown for a plain class
     stack_size: int = 1
     arms: np.ndarray | None = None  # int32 [rounds]
     rewards: np.ndarray | None = None  # float32 [rounds], as received
     regrets: np.ndarray | None = None  # float32 [rounds], from expected rewards
     recordings: dict[str, Recording] = field(default_factory=dict)
+    inputs: Inputs | None = None  # where the user's code ran
 
     def trace(self) -> bytes:
         """The arms and the recordings, to compare two runs exactly."""

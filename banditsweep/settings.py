@@ -12,6 +12,7 @@ def setting(
     *,
     varies: bool = False,
     search: Mapping[str, Any] | Sequence[Any] | None = None,
+    neutral: Any = ...,
     **limits: Any,
 ) -> Any:
     """Declare one setting.
@@ -21,9 +22,13 @@ def setting(
         help: One line for `banditsweep list` and the docs.
         varies: Trials that differ in this real number may share a stack.
         search: Its space under `tune = true`, written as in a sweep file: a list, or a range.
+        neutral: For a setting that is added later, the value that does what was done without it. At that
+            value it is no part of a trial's id, so stored trials still count.
         limits: pydantic's `gt`, `ge`, `lt` and `le`.
     """
     extra: dict[str, Any] = {"varies": varies, "search": search}
+    if neutral is not ...:
+        extra["neutral"] = [neutral]  # in a list, since the value itself may be false
     return Field(default, description=help, json_schema_extra=extra, **limits)
 
 
@@ -37,8 +42,20 @@ class Settings(BaseModel):
     model_config = ConfigDict(extra="forbid", frozen=True, strict=True, allow_inf_nan=False, defer_build=True)
 
     def used(self) -> dict[str, Any]:
-        """The values that can affect a result, as JSON types. A trial's id hashes these."""
+        """The values that can affect a result, as JSON types."""
         return self.model_dump(mode="json")
+
+    def for_id(self) -> dict[str, Any]:
+        """What a trial's id hashes: the values in use, less those that are neutral."""
+        used = self.used()
+        for name, neutral in self.neutral_values().items():
+            if name in used and used[name] == neutral:
+                del used[name]
+        return used
+
+    @classmethod
+    def neutral_values(cls) -> dict[str, Any]:
+        return {name: value for name, (value,) in cls._marked("neutral").items()}
 
     @classmethod
     def varying(cls) -> list[str]:
@@ -49,6 +66,11 @@ class Settings(BaseModel):
     def default_search(cls) -> dict[str, Any]:
         """The declared space of each setting that has one."""
         return cls._marked("search")
+
+    @classmethod
+    def search_under(cls, known: Mapping[str, Any]) -> dict[str, Any]:
+        """The declared spaces that suit the `known` values: none for a setting that they leave idle."""
+        return cls.default_search()
 
     @classmethod
     def _marked(cls, mark: str) -> dict[str, Any]:

@@ -11,6 +11,7 @@ from banditsweep.algorithms.isolation import isolated
 from banditsweep.algorithms.policy import Policy, Trials
 from banditsweep.datasets.problem import Shape
 from banditsweep.errors import InputError
+from banditsweep.plugins import Plugin
 from banditsweep.settings import Settings
 
 EXACT_PARAMETERS = 8192  # more than this are recorded as a sketch of this size
@@ -32,6 +33,7 @@ class Algorithm:
     """Pickles with any plug-in's source, so a worker needs no file."""
 
     use: str
+    plugin: Plugin | None = None
     keeps_trials_apart = True  # known to; otherwise the loop checks before it trusts a stack
 
     @property
@@ -44,7 +46,7 @@ class Algorithm:
         raise NotImplementedError
 
     @property
-    def _revisions(self) -> str:
+    def revision(self) -> str:
         """Its own and those of the classes that it builds on, so that raising any of them counts."""
         return ".".join(
             str(vars(kind)["revision"]) for kind in self.policy.__mro__ if "revision" in vars(kind)
@@ -129,4 +131,4 @@ class BuiltIn(Algorithm):
 
     @cached_property
     def fingerprint(self) -> str:
-        return f"{self.use}@{self._revisions}"
+        return f"{self.use}@{self.revision}"

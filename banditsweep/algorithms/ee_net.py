@@ -1,3 +1,4 @@
+from collections.abc import Mapping
 from typing import Any
 
 from banditsweep.algorithms.model import ModelSettings
@@ -25,6 +26,11 @@ class EENet(NeuralPolicy):
         weight: float = setting(
             1.0, "Weight of f₂ in the sum", ge=0, varies=True, search=log_range(0.03, 2.0, 7)
         )
+
+        @classmethod
+        def search_under(cls, known: Mapping[str, Any]) -> dict[str, Any]:
+            idle = "projection" if known.get("weight") == 0 else ""
+            return {name: space for name, space in super().search_under(known).items() if name != idle}
 
     uses_pulls = False
 

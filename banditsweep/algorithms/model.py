@@ -24,7 +24,9 @@ class ModelSettings(Settings):
         "squared", "`logistic` needs rewards in [0, 1]; `softmax` needs exactly one arm to pay"
     )
     reward_scale: float | None = setting(
-        None, "Divide rewards by this before learning. The largest reward here lets `logistic` serve", gt=0
+        None,
+        "Learn from rewards over this, in place of any rescaling. The largest reward lets `logistic` serve",
+        gt=0,
     )
     optimizer: Literal["adam", "sgd"] = setting("adam", "As `torch.optim.Adam` or `torch.optim.SGD`")
     learning_rate: float = setting(0.007, "Step size", gt=0, varies=True, search=log_range(1e-3, 1e-1, 5))

@@ -2,6 +2,8 @@
 
 from typing import Any, ClassVar
 
+import numpy as np
+
 from banditsweep.algorithms.model import ModelSettings
 from banditsweep.algorithms.parts.backend import Array
 from banditsweep.algorithms.parts.learner import Learner
@@ -10,6 +12,7 @@ from banditsweep.algorithms.parts.pulls import Pulls
 from banditsweep.algorithms.parts.variance import GradientVariance
 from banditsweep.algorithms.policy import Load, Policy, Trials
 from banditsweep.datasets.problem import Shape
+from banditsweep.datasets.rewards import RewardScale
 
 
 class NeuralPolicy(Policy):
@@ -62,6 +65,13 @@ class NeuralPolicy(Policy):
     def new_model(self, name: str, extra: dict[str, int] | None = None) -> Learner:
         trials = self._trials
         return Learner(self.shape, trials.settings, trials.seeds, self.draws, trials.rounds, name, extra)
+
+    def as_learned(self, rewards: np.ndarray, scale: RewardScale | None) -> np.ndarray:
+        if self.settings.reward_scale:  # which is stated in the user's units
+            scale = None
+        elif scale and self.settings.loss == "logistic":
+            rewards, scale = scale.bounded(rewards), None
+        return super().as_learned(rewards, scale)
 
     def select(self, contexts: Array, items: Array | None) -> Array:
         self.contexts, self.counter.items = contexts, items

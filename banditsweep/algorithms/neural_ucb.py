@@ -1,3 +1,6 @@
+from collections.abc import Mapping
+from typing import Any
+
 from banditsweep.algorithms.model import ModelSettings
 from banditsweep.algorithms.neural import NeuralPolicy
 from banditsweep.algorithms.parts.backend import Array
@@ -19,6 +22,11 @@ class NeuralUCB(NeuralPolicy):
         ridge: float = setting(
             0.01, "Where the diagonal of Z starts", gt=0, varies=True, search=[0.001, 0.01, 0.1]
         )
+
+        @classmethod
+        def search_under(cls, known: Mapping[str, Any]) -> dict[str, Any]:
+            idle = "ridge" if known.get("nu") == 0 else ""
+            return {name: space for name, space in super().search_under(known).items() if name != idle}
 
     records = (*NeuralPolicy.records, "deviation")
     uses_variance = True

@@ -4,7 +4,7 @@ import inspect
 import re
 from collections.abc import Iterator
 from contextlib import contextmanager
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from functools import cache, cached_property
 from importlib import import_module
 from pathlib import Path
@@ -46,10 +46,10 @@ def as_policy(kind: object) -> type[Policy]:
     return type(name, (PlainPolicy,), members)
 
 
-@dataclass(frozen=True, eq=False)
+@dataclass(eq=False)
 class Own(Algorithm):
     use: str
-    plugin: Plugin
+    plugin: Plugin = field()  # so that the base's None is no default
     keeps_trials_apart = False
 
     @classmethod
@@ -71,7 +71,7 @@ class Own(Algorithm):
 
     @cached_property
     def fingerprint(self) -> str:
-        return f"{self.plugin.fingerprint}@{self._revisions}"
+        return f"{self.plugin.fingerprint}@{self.revision}"
 
     @contextmanager
     def isolated(self) -> Iterator[None]:

@@ -8,6 +8,7 @@ import numpy as np
 from banditsweep.algorithms.parts.backend import Array
 from banditsweep.algorithms.policy import Load, Policy, Trials
 from banditsweep.datasets.problem import Shape
+from banditsweep.datasets.rewards import RewardScale
 from banditsweep.seeding import generator
 
 GIVEN = ("arms", "features", "rng")
@@ -28,6 +29,9 @@ class PlainPolicy(Policy):
         self.policy = (wrapped or self.wrapped)(
             arms=shape.arms, features=self._features, rng=generator(seed, "plug-in"), **settings.model_dump()
         )
+
+    def as_learned(self, rewards: np.ndarray, scale: RewardScale | None) -> np.ndarray:
+        return rewards
 
     def select(self, contexts: Array, items: Array | None) -> Array:
         self._contexts = given = self.xp.host(contexts)[0]
@@ -61,6 +65,10 @@ class PlainPolicy(Policy):
     def diagnostics(self) -> dict[str, Array]:
         named = self.policy.diagnostics() if hasattr(self.policy, "diagnostics") else {}
         return {name: self.xp.put(np.array([[float(value)]])) for name, value in named.items()}
+
+    @property
+    def gradient_steps(self) -> Array:
+        return np.array([None])
 
     @classmethod
     def runs_alone(cls, settings: Any) -> bool:

@@ -11,6 +11,7 @@ from banditsweep import settings as declared
 from banditsweep.algorithms.parts.backend import Array, Backend
 from banditsweep.algorithms.parts.draws import Draws
 from banditsweep.datasets.problem import Shape
+from banditsweep.datasets.rewards import RewardScale
 
 
 @dataclass(frozen=True)
@@ -74,6 +75,10 @@ class Policy:
     def update(self, arm: Array, reward: Array) -> None:
         """Learn from the round just selected; `reward` is [trials, 1]."""
 
+    def as_learned(self, rewards: np.ndarray, scale: RewardScale | None) -> np.ndarray:
+        """A block of the problem's rewards, in the units that `update` takes."""
+        return (scale.centred(rewards) if scale else rewards).astype(np.float32, copy=False)
+
     def best(self, scores: Array) -> Array:
         """Each trial's highest-scoring arm, with ties broken at random."""
         return self.xp.argmax(scores, next(self._tie_keys))
@@ -100,6 +105,7 @@ class Policy:
 
     @property
     def gradient_steps(self) -> Array:
+        """[trials], each None if it is unknown."""
         return np.zeros(self.trials, int)
 
     @classmethod

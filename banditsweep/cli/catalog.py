@@ -67,7 +67,7 @@ def fetch(
 ) -> None:
     """Download and prepare data now, for a run without a network."""
     from banditsweep.datasets import fetching, registry
-    from banditsweep.sweeps.plan import plan_sweep
+    from banditsweep.sweeps.planning import plan_sweep
     from banditsweep.sweeps.source import presets, split_change
 
     for name in names:

@@ -22,6 +22,10 @@ def run(
         list[str] | None,
         Option(metavar="LABEL", help="Compute just this experiment, data set or algorithm. May be repeated."),
     ] = None,
+    redo: Annotated[
+        list[str] | None,
+        Option(metavar="LABEL", help="Compute this algorithm or data set again. May be repeated."),
+    ] = None,
     reuse: Annotated[
         list[str] | None,
         Option(metavar="DIR", help="Take finished trials from another folder. May be repeated."),
@@ -69,6 +73,7 @@ def run(
             options,
             overrides=overrides,
             only=only,
+            redo=redo,
             reuse=reuse,
             dry_run=dry_run,
             smoke=smoke,

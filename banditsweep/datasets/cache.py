@@ -1,13 +1,11 @@
 """Prepared arrays, kept in the user's cache folder under a hash of all that they were made from."""
 
-import hashlib
 import json
-import os
 import shutil
-import time
 import uuid
-from collections.abc import Callable, Iterator
-from contextlib import contextmanager, suppress
+import zlib
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import contextmanager
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
@@ -16,57 +14,13 @@ import numpy as np
 
 from banditsweep import __version__
 from banditsweep.errors import InputError
-
-ALWAYS_HASH_BYTES = 1 << 20
+from banditsweep.hashing import cache_folder, file_hash, hash_of
 
 
 @dataclass(frozen=True)
 class Prepared:
     arrays: dict[str, np.ndarray]
     facts: dict[str, Any]  # JSON types
-
-
-def cache_folder() -> Path:
-    if folder := os.environ.get("BANDITSWEEP_CACHE"):
-        return Path(folder).expanduser()
-    import platformdirs
-
-    return platformdirs.user_cache_path("banditsweep")
-
-
-def hash_of(*parts: Any) -> str:
-    """The SHA-256 of arrays and JSON values."""
-    digest = hashlib.sha256()
-    for part in parts:
-        if isinstance(part, np.ndarray):
-            digest.update(f"{part.dtype.str}{part.shape}".encode())
-            digest.update(np.ascontiguousarray(part).data)
-        else:
-            digest.update(json.dumps(part, sort_keys=True).encode() + b"\0")
-    return digest.hexdigest()
-
-
-def file_hash(path: Path) -> str:
-    """The SHA-256 of a file. A big one is read again only once the file system says that it has changed."""
-    try:
-        stat = path.stat()
-        stamp = [str(path.resolve()), stat.st_ino, stat.st_size, stat.st_mtime_ns, stat.st_ctime_ns]
-        memo = cache_folder() / "hashes" / hash_of(stamp)
-        with suppress(OSError):
-            if len(known := memo.read_text()) == 64:
-                return known
-        # An edit within the same tick of the file system's clock would leave the stamp as it is.
-        tick = 0.02 if stat.st_ctime_ns % 10**9 else 2.0
-        settled = time.time() - stat.st_ctime > tick
-        with path.open("rb") as file:
-            digest = hashlib.file_digest(file, "sha256").hexdigest()
-    except OSError as error:
-        raise InputError(f"Cannot read {path}: {error.strerror}. Check the path.") from None
-    if settled and stat.st_size > ALWAYS_HASH_BYTES:
-        with suppress(OSError):
-            memo.parent.mkdir(parents=True, exist_ok=True)
-            memo.write_text(digest)
-    return digest
 
 
 @contextmanager
@@ -91,9 +45,13 @@ def workspace(key: str) -> Iterator[Path]:
         ) from None
 
 
-def cached(recipe: list[Any], prepare: Callable[[Path], Prepared]) -> Prepared:
-    """What `prepare(scratch folder)` gives, computed once for each `recipe`. Arrays are mapped read-only."""
-    key = hash_of(__version__, recipe)[:32]
+def cached(recipe: list[Any], prepare: Callable[[Path], Prepared], files: Sequence[Path] = ()) -> Prepared:
+    """What `prepare(scratch folder)` gives, computed once for each `recipe` and contents of `files`.
+
+    Arrays are mapped read-only. An entry with any damage is made again.
+    """
+    contents = [file_hash(path) for path in files]
+    key = hash_of(__version__, recipe, contents)[:32]
     entry = cache_folder() / "prepared" / key
     if found := _read(entry):
         return found
@@ -101,15 +59,20 @@ def cached(recipe: list[Any], prepare: Callable[[Path], Prepared]) -> Prepared:
         if found := _read(entry):  # another run made it while this one waited
             return found
         made = prepare(scratch)
+        for path, before in zip(files, contents, strict=True):
+            if file_hash(path) != before:
+                raise InputError(f"{path} changed while it was being read. Run again once it is saved.")
         _write(made, scratch / uuid.uuid4().hex, entry)
         return _read(entry) or made
 
 
 def _read(entry: Path) -> Prepared | None:
     try:
+        if (entry / "checksum").read_text() != _checksum(entry):
+            return None
         names, facts = json.loads((entry / "facts.json").read_bytes())
         arrays = {name: np.asarray(np.load(entry / f"{name}.npy", mmap_mode="r")) for name in names}
-    except (OSError, ValueError, EOFError):  # absent or cut short
+    except (OSError, ValueError):
         return None
     return Prepared(arrays, facts)
 
@@ -117,11 +80,19 @@ def _read(entry: Path) -> Prepared | None:
 def _write(made: Prepared, draft: Path, entry: Path) -> None:
     draft.mkdir()
     for name, array in made.arrays.items():
-        with (draft / f"{name}.npy").open("wb") as file:
-            np.save(file, np.ascontiguousarray(array))
-            file.flush()
-            os.fsync(file.fileno())  # else a power cut could leave zeros that read as data
+        np.save(draft / f"{name}.npy", np.ascontiguousarray(array))
     (draft / "facts.json").write_text(json.dumps([list(made.arrays), made.facts]))
+    (draft / "checksum").write_text(_checksum(draft))
     shutil.rmtree(entry, ignore_errors=True)
     entry.parent.mkdir(exist_ok=True)
     draft.rename(entry)
+
+
+def _checksum(entry: Path) -> str:
+    """Of every byte, on every load: a failing disk changes no time stamp."""
+    checksum = 0
+    for path in [entry / "facts.json", *sorted(entry.glob("*.npy"))]:
+        with path.open("rb") as file:
+            while chunk := file.read(1 << 20):
+                checksum = zlib.crc32(chunk, checksum)
+    return f"{checksum:08x}"

@@ -7,12 +7,13 @@ from typing import ClassVar
 
 import numpy as np
 
-from banditsweep.datasets.cache import Prepared, cached, file_hash, hash_of
+from banditsweep.datasets.cache import Prepared, cached
 from banditsweep.datasets.downloads import RawFile, Source
 from banditsweep.datasets.images import deskew
 from banditsweep.datasets.problem import Problem
 from banditsweep.datasets.rows import ORDINAL_HELP, SCALING_HELP, Rows, RowSet, encode_categories
 from banditsweep.datasets.scaling import Scaling
+from banditsweep.hashing import hash_of
 from banditsweep.settings import setting
 
 Labelled = tuple[np.ndarray, np.ndarray]  # features [rows, features] and classes [rows]
@@ -39,8 +40,7 @@ class Classification(RowSet):
                 {"arms": [str(arm) for arm in arms], "contents": hash_of(features, labels)},
             )
 
-        recipe = [self._fingerprint(without=("encoding", "repeat")), *map(file_hash, paths)]
-        prepared = cached(recipe, prepare)
+        prepared = cached([self._fingerprint(without=("encoding", "repeat"))], prepare, paths)
         return Rows(prepared, self.encoding, self.repeat, self._fingerprint(prepared.facts["contents"]))
 
 

@@ -11,8 +11,9 @@ import zlib
 from dataclasses import dataclass
 from pathlib import Path
 
-from banditsweep.datasets.cache import cache_folder, hash_of, workspace
+from banditsweep.datasets.cache import workspace
 from banditsweep.errors import InputError
+from banditsweep.hashing import cache_folder, hash_of
 
 TIMEOUT_SECONDS = 30
 _PACKINGS = {b"\x1f\x8b": ".gz", b"\x1f\x9d": ".Z"}

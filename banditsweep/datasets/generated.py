@@ -47,7 +47,8 @@ def with_noise(draws: Draws, noise: float, seed: int) -> Iterator[Block]:
     """Add Gaussian noise from a stream of its own, so that `noise` leaves the rounds as they are."""
     rng = generator(seed, "reward noise")
     for contexts, expected in draws:
-        yield Block(contexts, expected, expected + noise * _normals(rng, expected.shape) if noise else None)
+        rewards = expected + noise * _normals(rng, expected.shape).astype(expected.dtype) if noise else None
+        yield Block(contexts, expected, rewards)
 
 
 def _normals(rng: np.random.Generator, shape: tuple[int, ...]) -> np.ndarray:

@@ -10,6 +10,10 @@ from banditsweep.errors import InputError
 from banditsweep.seeding import generator
 from banditsweep.settings import setting
 
+REPEAT_HELP = "Draw pairs with replacement, as the EAD/EAP paper does. That rewards memorising them"
+LEAK = "The features leak the answers: they were made from the very ratings that pay."
+Choices = Iterator[tuple[np.ndarray, np.ndarray]]  # by block: rows of `pairs` [rounds, arms]; which arm pays
+
 
 class PairSet(DataSet):
     """The settings that all ratings problems share."""
@@ -18,6 +22,7 @@ class PairSet(DataSet):
     zipf: float = setting(
         0.0, "Above 0, a round has one user: the r-th most active with probability ∝ r^−zipf", ge=0, le=100
     )
+    repeat: bool = setting(False, REPEAT_HELP, neutral=True)
 
 
 def pair_arrays(users: np.ndarray, items: np.ndarray, entries: np.ndarray) -> dict[str, np.ndarray]:
@@ -31,19 +36,27 @@ def pair_arrays(users: np.ndarray, items: np.ndarray, entries: np.ndarray) -> di
 
 
 class Pairs(Problem):
-    """Pairs are drawn with replacement from a group: all of them, or under `zipf` those of one user."""
+    """A round's pairs come from one group: all of them, or under `zipf` those of one user."""
+
+    ending = "where its pairs run out"
 
     def __init__(
-        self, prepared: Prepared, arms: int, zipf: float, fingerprint: str, notes: Sequence[str] = ()
+        self,
+        prepared: Prepared,
+        settings: PairSet,
+        fingerprint: str,
+        notes: Sequence[str] = (),
+        leaks: bool = False,
     ) -> None:
+        arms, self.zipf, self.repeat = settings.arms, settings.zipf, settings.repeat
         self.features, self.pairs = prepared.arrays["features"], prepared.arrays["pairs"]
         counts = prepared.arrays["counts"]  # [low and high, users]; `pairs` is sorted in the same way
         items = len(self.features) - counts.shape[1]
         self.shape = Shape(
             arms, 2 * self.features.shape[1], "per_arm", items, one_pays=True, unit_rewards=True
         )
-        self.fingerprint, self.notes, self.zipf = fingerprint, list(notes), zipf
-        if not zipf:
+        self.fingerprint, self.notes, self.leaks = fingerprint, list(notes), leaks
+        if not self.zipf:
             counts = counts.sum(axis=1, keepdims=True)
         starts = counts.cumsum().reshape(counts.shape) - counts
         by_activity = np.argsort(-counts.sum(axis=0), kind="stable")
@@ -53,23 +66,62 @@ class Pairs(Problem):
                 "zipf needs users with both a low and a high rating, and there is none. Remove zipf."
             )
         self.starts, self.counts = starts[:, groups], counts[:, groups]
-        weights = np.cumsum(np.arange(1.0, len(groups) + 1) ** -zipf)
+        weights = np.cumsum(np.arange(1.0, len(groups) + 1) ** -self.zipf)
         self.law = weights / weights[-1]
+        self.capacity = np.minimum(self.counts[0], self.counts[1] // (arms - 1))  # rounds with no pair twice
+        self.length = None if self.repeat else int(self.capacity.sum())
+        if self.length == 0:
+            raise InputError(
+                f"A round needs {arms - 1:,} high ratings{' of one user' * bool(self.zipf)}, and there are "
+                f"at most {self.counts[1].max():,}. Use fewer arms, or set repeat = true."
+            )
 
     def blocks(self, seed: int) -> Iterator[Block]:
+        for chosen, place in (self._with_repeats if self.repeat else self._once_each)(seed):
+            pairs = self.pairs.take(chosen, axis=0)
+            expected = np.zeros(chosen.shape, np.float32)
+            expected[np.arange(len(place)), place] = 1
+            contexts = self.features.take(pairs, axis=0).reshape(*chosen.shape, -1)
+            yield Block(contexts, expected, items=pairs[:, :, 1])
+
+    def _once_each(self, seed: int) -> Choices:
+        size, others = self.shape.block_rounds, self.shape.arms - 1
+        low = self._dealt(generator(seed, "paying pairs"), 0, 1)
+        high = self._dealt(generator(seed, "other pairs"), 1, others)
+        order, places = self._turns(generator(seed, "users")), generator(seed, "places")
+        for start in range(0, len(order), size):
+            turns = order[start : start + size]
+            chosen, each = np.hstack([high[turns], low[turns]]), np.arange(len(turns))
+            place = places.integers(others + 1, size=len(turns))
+            chosen[each, -1], chosen[each, place] = chosen[each, place], low[turns, 0]
+            yield chosen, place
+
+    def _dealt(self, rng: np.random.Generator, kind: int, hand: int) -> np.ndarray:
+        """Each group's pairs of one kind, shuffled and dealt out to its rounds: [length, hand]."""
+        groups = zip(self.starts[kind], self.counts[kind], self.capacity, strict=True)
+        dealt = [start + rng.permutation(count)[: rounds * hand] for start, count, rounds in groups if rounds]
+        return np.concatenate(dealt, dtype=np.int32).reshape(-1, hand)
+
+    def _turns(self, rng: np.random.Generator) -> np.ndarray:
+        """The order of the dealt rounds, each drawn by Zipf's law among the groups that have any left.
+
+        That is the order in which they arrive if each group's come as a Poisson process at its own rate.
+        """
+        arrivals = [
+            np.log(rng.standard_exponential(rounds).cumsum()) + self.zipf * np.log(rank)
+            for rank, rounds in enumerate(self.capacity, 1)
+        ]
+        return np.argsort(np.concatenate(arrivals), kind="stable")
+
+    def _with_repeats(self, seed: int) -> Choices:
         rounds, arms = self.shape.block_rounds, self.shape.arms
         paying, others = generator(seed, "paying pairs"), generator(seed, "other pairs")
-        each = np.arange(rounds)
         while True:
             group, low, place = self._paying(paying, rounds)
             chosen = (others.random((rounds, arms)) * self.counts[1, group, None]).astype(np.intp)
             chosen += self.starts[1, group, None]
-            chosen[each, place] = low
-            pairs = self.pairs.take(chosen, axis=0)
-            expected = np.zeros((rounds, arms), np.float32)
-            expected[each, place] = 1
-            contexts = self.features.take(pairs, axis=0).reshape(rounds, arms, -1)
-            yield Block(contexts, expected, items=pairs[:, :, 1])
+            chosen[np.arange(rounds), place] = low
+            yield chosen, place
 
     def _paying(self, rng: np.random.Generator, rounds: int) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
         """Each round's group, paying pair and its place. The first two are the same at any `arms`."""
@@ -79,6 +131,9 @@ class Pairs(Problem):
         return group, low, (for_place * self.shape.arms).astype(np.intp)
 
     def describe(self, rounds: int, seeds: Sequence[int]) -> list[str]:
+        notes = [*self.notes, *[LEAK] * self.leaks]
+        if not self.repeat:
+            return notes
         rng, seen = generator(seeds[0], "paying pairs"), np.zeros(len(self.pairs), bool)
         for start in range(0, rounds, 65_536):
             seen[self._paying(rng, min(65_536, rounds - start))[1]] = True
@@ -87,4 +142,7 @@ class Pairs(Problem):
             f"Rounds draw from {self.counts[0].sum():,} paying pairs{users}: with seed {seeds[0]}, "
             f"{rounds - seen.sum():,} of {rounds:,} rounds repeat an earlier one's."
         )
-        return [*self.notes, repeats]
+        return [*notes, repeats]
+
+    def caveats(self, rounds: int) -> list[str]:
+        return ["Pairs repeat, so memorising them lowers regret."] * self.repeat + [LEAK] * self.leaks

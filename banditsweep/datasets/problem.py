@@ -10,6 +10,8 @@ from typing import ClassVar, Literal
 import numpy as np
 
 from banditsweep.datasets.downloads import RawFile
+from banditsweep.datasets.rewards import RewardScale
+from banditsweep.plugins import Plugin
 from banditsweep.settings import Settings, setting
 
 Encoding = Literal["disjoint", "shared", "per_arm"]
@@ -29,7 +31,7 @@ class Shape:
     encoding: Encoding
     items: int = 0  # how many things take turns as arms; 0 where an arm's place is its identity
     one_pays: bool = False  # in every round exactly one arm pays 1 and the others 0
-    unit_rewards: bool = False  # every reward lies in [0, 1]
+    unit_rewards: bool = False  # every reward lies in [0, 1], or can be rescaled to
 
     @property
     def block_rounds(self) -> int:
@@ -43,8 +45,8 @@ class Block:
     """Consecutive rounds of one seed. The engine never writes to these arrays."""
 
     contexts: np.ndarray  # float32 [rounds, features], or [rounds, arms, features] under `per_arm`
-    expected: np.ndarray  # float32 [rounds, arms]
-    rewards: np.ndarray | None = None  # float32 [rounds, arms], with noise; None where they equal `expected`
+    expected: np.ndarray  # [rounds, arms]; float32, but float64 where the problem has a `reward_scale`
+    rewards: np.ndarray | None = None  # likewise, with noise; None where they equal `expected`
     items: np.ndarray | None = None  # integers [rounds, arms] below `Shape.items`, where that is not 0
 
 
@@ -54,6 +56,9 @@ class Problem(ABC):
     shape: Shape
     fingerprint: str  # hashes the revision, the settings in use and the data's contents; never a path
     length: int | None = None  # the rounds that it can give; None if there is no end
+    ending = "at its last row"  # why it stops there
+    plugin: Plugin | None = None
+    reward_scale: RewardScale | None = None  # where rewards come in the user's own units
 
     @abstractmethod
     def blocks(self, seed: int) -> Iterator[Block]:
@@ -61,6 +66,10 @@ class Problem(ABC):
 
     def describe(self, rounds: int, seeds: Sequence[int]) -> list[str]:
         """Sentences that a run should tell its user: how a table was read, how many rounds repeat."""
+        return []
+
+    def caveats(self, rounds: int) -> list[str]:
+        """Why regret here may measure something other than learning. A report shows these with its answer."""
         return []
 
 
@@ -79,7 +88,7 @@ class DataSet(Settings):
 
     def _fingerprint(self, contents: str = "", without: Collection[str] = ()) -> str:
         """Hash the problem. `without` names settings whose whole effect is already in `contents`."""
-        used = {name: value for name, value in self.used().items() if name not in without}
+        used = {name: value for name, value in self.for_id().items() if name not in without}
         text = json.dumps([type(self).__name__, self.revision, used, contents], sort_keys=True)
         return hashlib.sha256(text.encode()).hexdigest()
 

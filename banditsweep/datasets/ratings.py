@@ -7,7 +7,7 @@ from typing import Literal, Self
 import numpy as np
 from pydantic import model_validator
 
-from banditsweep.datasets.cache import Prepared, cached, file_hash
+from banditsweep.datasets.cache import Prepared, cached
 from banditsweep.datasets.downloads import RawFile, Source
 from banditsweep.datasets.pairs import Pairs, PairSet, pair_arrays
 from banditsweep.datasets.problem import Problem
@@ -17,7 +17,7 @@ from banditsweep.seeding import generator
 from banditsweep.settings import setting
 
 RANK = 9
-_LATER = ("arms", "zipf", "holdout", "above", "below")  # settings that play no part in reading the file
+_LATER = (*PairSet.model_fields, "holdout", "above", "below")  # these play no part in reading the file
 
 
 class RawRatings(PairSet):
@@ -46,12 +46,11 @@ class RawRatings(PairSet):
         kept = self.kept()
         self._check_scale(*kept.facts["range"])
         in_contents = type(self).model_fields.keys() - set(_LATER)
-        recipe = self._fingerprint(kept.facts["contents"], without={*in_contents, "arms", "zipf"})
+        recipe = self._fingerprint(kept.facts["contents"], without={*in_contents, *PairSet.model_fields})
         prepared = cached([recipe], lambda _: self._prepare(kept))
         fingerprint = self._fingerprint(kept.facts["contents"], without=in_contents)
-        return Pairs(
-            prepared, self.arms, self.zipf, fingerprint, kept.facts["notes"] + prepared.facts["notes"]
-        )
+        notes = kept.facts["notes"] + prepared.facts["notes"]
+        return Pairs(prepared, self, fingerprint, notes, leaks=not self.holdout)
 
     def _check_scale(self, lowest: float, highest: float) -> None:
         if (lowest < 0 or highest > 5) and not {"above", "below"} <= self.model_fields_set:
@@ -80,7 +79,7 @@ class RawRatings(PairSet):
                 f"features {len(known):,} of either kind, but each needs some. Change below, above or "
                 "holdout."
             )
-        origin = f"{len(known):,} others" if self.holdout else "the same ones, which flatters regret"
+        origin = f"{len(known):,} others" if self.holdout else "the same ones"
         note = f"Rounds come from {low:,} low and {high:,} high ratings, and features from {origin}."
         return Prepared(pair_arrays(*svd_features(known, users, items), rounds), {"notes": [note]})
 
@@ -143,7 +142,8 @@ class MovieLens(RawRatings):
     """Find the one low-rated (user, film) pair among high-rated ones, from 10 + 10 SVD features.
 
     The paper takes features from the very ratings that pay, which leaks the answers. Here rounds come from a
-    held-out share of the ratings and features from the rest, unless `holdout = 0`.
+    held-out share of the ratings and features from the rest, unless `holdout = 0`. No pair is shown
+    twice, unless `repeat = true`.
     """
 
     edition: Literal["25m", "1m", "100k", "small"] = setting(
@@ -163,4 +163,4 @@ class MovieLens(RawRatings):
 
             return read_ratings(path, Layout(), self.top_users, self.top_items)
 
-        return cached([self._fingerprint(without=_LATER), file_hash(path)], prepare)
+        return cached([self._fingerprint(without=_LATER)], prepare, [path])

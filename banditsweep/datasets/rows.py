@@ -7,14 +7,15 @@ import numpy as np
 
 from banditsweep.datasets.cache import Prepared
 from banditsweep.datasets.problem import Block, OneContext, Problem, Shape
+from banditsweep.datasets.rewards import RewardScale
 from banditsweep.datasets.scaling import Scaling, principal_components, scale
 from banditsweep.errors import InputError
 from banditsweep.seeding import generator
 from banditsweep.settings import setting
 
 SCALING_HELP = (
-    "standard: mean 0, sd 1; quantile: normal scores; max: all over the largest value; "
-    "unit: each row to length 1; none"
+    "robust: tames wild values and rare categories; standard: mean 0, sd 1; quantile: normal scores; "
+    "max: all over the largest value; unit: each row to length 1; none"
 )
 ORDINAL_HELP = "Give a category as its number in alphabetical order, not one-hot"
 # A short run should not pay for shuffling half a million rows, so this many are drawn before the rest.
@@ -30,13 +31,13 @@ class RowSet(OneContext):
         0, "After scaling, keep this many principal components; 0 keeps the features", ge=0
     )
 
-    def scaled(self, features: np.ndarray) -> np.ndarray:
-        """Raw [rows, features] as the policies get them."""
+    def scaled(self, features: np.ndarray, commonest: Sequence[float] = ()) -> np.ndarray:
+        """Raw [rows, features] as the policies get them. `commonest` is as for `scale`."""
         if self.components > features.shape[1]:
             raise InputError(
                 f"components = {self.components}, but there are only {features.shape[1]} features."
             )
-        features = scale(features, self.scaling)
+        features = scale(features, self.scaling, commonest)
         return principal_components(features, self.components) if self.components else features
 
 
@@ -61,12 +62,15 @@ class Rows(Problem):
         self.notes = list(notes)
         self.fingerprint = fingerprint
         self.length = None if repeat else len(self.features)
+        if scale := prepared.facts.get("reward_scale"):
+            self.reward_scale = RewardScale(**scale)
+            self.notes += self.reward_scale.describe()
         self.shape = Shape(
             len(self.arm_names),
             self.features.shape[1],
             encoding,
             one_pays=self.labels is not None,
-            unit_rewards=prepared.facts.get("unit_rewards", True),
+            unit_rewards=bool(scale) or prepared.facts.get("unit_rewards", True),
         )
 
     def blocks(self, seed: int) -> Iterator[Block]:
@@ -104,6 +108,9 @@ class Rows(Problem):
                 f"There are {count:,} rows, so {rounds - count:,} of {rounds:,} rounds repeat one.",
             ]
         return self.notes
+
+    def caveats(self, rounds: int) -> list[str]:
+        return ["Rows repeat, so memorising them lowers regret."] if rounds > len(self.features) else []
 
 
 def encode_categories(codes: np.ndarray, count: int, ordinal: bool) -> np.ndarray:

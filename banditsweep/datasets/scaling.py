@@ -1,18 +1,30 @@
 """Feature scaling. It is given the features alone, so it cannot leak the labels."""
 
+import math
+from collections.abc import Sequence
 from typing import Literal
 
 import numpy as np
 from threadpoolctl import threadpool_limits
 
-Scaling = Literal["standard", "quantile", "max", "unit", "none"]
+Scaling = Literal["robust", "standard", "quantile", "max", "unit", "none"]
+WILD_SHARE, WILD_RANGES = 0.01, 10  # see `tame_range`
+# The bounds of `robust`, in units of asinh. 2.5 is 12 typical distances from the median. A bell-shaped column
+# has an sd of 0.6; one far below that is nearly constant, and is not blown up.
+FARTHEST, LEAST_SD = 2.5, 0.4
 
 
-def scale(features: np.ndarray, scaling: Scaling) -> np.ndarray:
-    """Scale [rows, features] in float64 and return float32. What has no spread or length becomes 0."""
+def scale(features: np.ndarray, scaling: Scaling, commonest: Sequence[float] = ()) -> np.ndarray:
+    """Scale [rows, features] in float64 and return float32. What has no spread or length becomes 0.
+
+    `commonest` gives, for each one-hot feature, the share of its column's commonest category; for others, 1.
+    """
     scaled = np.empty(features.shape, np.float32)
-    if scaling in ("standard", "quantile"):
-        rule = _standard if scaling == "standard" else _normal_scores
+    if scaling in ("robust", "standard", "quantile"):
+        shares = iter(commonest)
+        rule = {"standard": _standard, "quantile": _normal_scores}.get(
+            scaling, lambda column: _robust(column, next(shares, 1.0))
+        )
         for start in range(0, features.shape[1], 16):  # a cache line of each row at a time
             columns = np.array(features[:, start : start + 16].T, np.float64, order="C")
             scaled[:, start : start + 16] = np.array([rule(column) for column in columns], np.float32).T
@@ -37,6 +49,37 @@ def principal_components(features: np.ndarray, count: int) -> np.ndarray:
         axes = axes * np.sign(axes[np.abs(axes).argmax(0), np.arange(count)])  # an axis's sign is arbitrary
         axes /= np.sqrt(variances.mean()) or 1.0
         return np.concatenate([((chunk - mean) @ axes).astype(np.float32) for chunk in chunks])
+
+
+def tame_range(values: np.ndarray) -> tuple[float, float]:
+    """The least and the greatest of [rows, columns] that are not wild, as a 99999 among prices is.
+
+    The bulk is what remains without the farthest 1% of the rows on each side of the median. A wild value lies
+    more than ten times the bulk's range beyond it.
+    """
+    median, ends = np.median(values), []
+    for sign in (-1, 1):
+        reaches = (sign * (values - median)).max(axis=1)
+        reaches = np.sort(reaches[reaches > 0])
+        last = max(0, len(reaches) - 1 - math.ceil(WILD_SHARE * len(reaches)))
+        ends.append(median + sign * reaches[last] if len(reaches) else median)
+    margin = WILD_RANGES * (ends[1] - ends[0])
+    tame = values[(values >= ends[0] - margin) & (values <= ends[1] + margin)]
+    return float(tame.min()), float(tame.max())
+
+
+def _robust(column: np.ndarray, commonest: float) -> np.ndarray:
+    low, high = tame_range(column[:, None])
+    column = column.clip(low, high)
+    if ((column == low) | (column == high)).all():
+        # To sd 1, a category of one row in 1,000 would stand at 32 and drown the rest. Here the two values
+        # are 1 apart, or closer if the category is rare beside the others of its column.
+        is_high = column == high
+        return (is_high - is_high.mean()) * min(1, 2 * is_high.std() / math.sqrt(commonest))
+    distances = column - np.median(column)
+    squashed = np.arcsinh(distances / (2 * np.median(np.abs(distances[distances != 0]))))
+    squashed = squashed.clip(-FARTHEST, FARTHEST)
+    return (squashed - squashed.mean()) / max(squashed.std(), LEAST_SD)
 
 
 def _standard(column: np.ndarray) -> np.ndarray:

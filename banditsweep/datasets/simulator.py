@@ -5,20 +5,25 @@ import inspect
 import warnings
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import suppress
+from dataclasses import astuple
+from functools import lru_cache
+from itertools import islice
 from pathlib import Path
 from typing import Any, ClassVar, Literal
 
 import numpy as np
 
-from banditsweep.datasets.cache import file_hash, hash_of
 from banditsweep.datasets.generated import MAX_REWARD, NOISE_HELP, Draws, with_noise
 from banditsweep.datasets.problem import MAX_ARMS, Block, DataSet, Problem, Shape
+from banditsweep.datasets.rewards import RESCALE_HELP, RewardScale
 from banditsweep.errors import InputError
-from banditsweep.plugins import Plugin, explain, settings_of
+from banditsweep.hashing import file_hash, hash_of
+from banditsweep.plugins import Plugin, Reads, explain, settings_of
 from banditsweep.seeding import generator
 from banditsweep.settings import setting
 
 PROBE_ROUNDS = 3
+SCALE_SEEDS = range(2**63, 2**63 + 8)  # their rewards set the scale; no trial can have them
 _CONTRACT = "(contexts [n, arms, features], expected rewards [n, arms])"
 
 
@@ -30,20 +35,24 @@ class Simulator(DataSet):
     reward_draw: Literal["gaussian", "bernoulli"] = setting(
         "gaussian", "bernoulli: an arm pays 1 with its expected reward as the probability, else 0"
     )
+    rescale_rewards: bool = setting(True, RESCALE_HELP, neutral=False)
+
+    def used(self) -> dict[str, Any]:
+        idle = "rescale_rewards" if self.reward_draw == "bernoulli" else ""
+        return {name: value for name, value in super().used().items() if name != idle}
 
     def load(self) -> Problem:
         if self.reward_draw == "bernoulli" and self.reward_noise:
             raise InputError(
                 f'reward_noise = {self.reward_noise} has no place beside "bernoulli". Remove one.'
             )
-        used = self.used()
+        used = self.for_id()
         if isinstance(path := used.get("path"), str) and Path(path).is_file():
             used["path"] = file_hash(Path(path))
         fingerprint = hash_of(self.plugin.fingerprint, self.revision, used)
         arguments = self.model_dump(include=set(self.arguments))
-        return Simulated(
-            self.plugin, arguments, self.reward_noise, self.reward_draw == "bernoulli", fingerprint
-        )
+        bernoulli, rescales = self.reward_draw == "bernoulli", "rescale_rewards" in used
+        return Simulated(self.plugin, arguments, self.reward_noise, bernoulli, rescales, fingerprint)
 
 
 def simulator(use: str, base: Path) -> type[DataSet]:
@@ -64,10 +73,19 @@ def simulator(use: str, base: Path) -> type[DataSet]:
 
 
 class Simulated(Problem):
+    plugin: Plugin
+
     def __init__(
-        self, plugin: Plugin, arguments: dict[str, Any], noise: float, bernoulli: bool, fingerprint: str
+        self,
+        plugin: Plugin,
+        arguments: dict[str, Any],
+        noise: float,
+        bernoulli: bool,
+        rescales: bool,
+        fingerprint: str,
     ) -> None:
         self.plugin, self.arguments, self.noise, self.bernoulli = plugin, arguments, noise, bernoulli
+        self._reward_type: Any = np.float64 if rescales else np.float32  # 32 bits lose the cents of a million
         contexts, expected = self._caller(0)(PROBE_ROUNDS)
         _, arms, features = contexts.shape
         if not 2 <= arms <= MAX_ARMS or not features:
@@ -75,7 +93,7 @@ class Simulated(Problem):
                 f"{plugin.use} gave {arms:,} arms and {features:,} features. "
                 f"It must give 2 to {MAX_ARMS:,} arms and at least one feature."
             )
-        self.shape = Shape(arms, features, "per_arm", unit_rewards=bernoulli)
+        self.shape = Shape(arms, features, "per_arm", unit_rewards=bernoulli or rescales)
         if not all(map(np.array_equal, (contexts, expected), self._caller(0)(PROBE_ROUNDS))):
             raise InputError(
                 f"{plugin.use} gave different rounds for the same seed, so algorithms could not be compared. "
@@ -84,6 +102,13 @@ class Simulated(Problem):
             )
         first = next(self.blocks(0))  # what it gives shows a change in any file or library that it reads
         self.fingerprint = hash_of(fingerprint, first.contexts, first.expected)
+        if rescales:
+            blocks = [block for seed in SCALE_SEEDS for block in islice(self.blocks(seed), 2)]
+            sample = np.concatenate(
+                [each.expected if each.rewards is None else each.rewards for each in blocks]
+            )
+            self.reward_scale = RewardScale.of(sample, may_clip=False)
+            self.fingerprint = hash_of(self.fingerprint, astuple(self.reward_scale))
 
     def blocks(self, seed: int) -> Iterator[Block]:
         if not self.bernoulli:
@@ -95,6 +120,9 @@ class Simulated(Problem):
         )
 
     def describe(self, rounds: int, seeds: Sequence[int]) -> list[str]:
+        return [*self._redrawing(rounds), *(self.reward_scale.describe() if self.reward_scale else ())]
+
+    def _redrawing(self, rounds: int) -> list[str]:
         """Hidden weights drawn from `rng` change with every block, which looks just like a hard problem."""
         size = self.shape.block_rounds
         if rounds <= size or "world" in inspect.signature(self.plugin.load()).parameters:
@@ -123,7 +151,9 @@ class Simulated(Problem):
     def _caller(
         self, seed: int, rng: np.random.Generator | None = None
     ) -> Callable[[int], tuple[np.ndarray, np.ndarray]]:
-        function, rng = self.plugin.load(), rng or generator(seed, "rounds")
+        if not _loaded(self)[1].is_current():
+            _loaded.cache_clear()
+        (function, reads), rng = _loaded(self), rng or generator(seed, "rounds")
         asked, done = list(inspect.signature(function).parameters)[2:], 0
 
         def call(rounds: int) -> tuple[np.ndarray, np.ndarray]:
@@ -135,7 +165,8 @@ class Simulated(Problem):
                 arguments["first_round"] = done + 1
             done += rounds
             try:
-                result = function(rng, rounds, **arguments)
+                with reads.watching():
+                    result = function(rng, rounds, **arguments)
             except (Exception, SystemExit) as error:
                 raise InputError(f"{self.plugin.use} failed. {explain(error)}") from None
             return self._checked(result, rounds)
@@ -147,7 +178,8 @@ class Simulated(Problem):
         try:
             with np.errstate(over="ignore"):  # copies, since the function may reuse its buffers
                 contexts, expected = (
-                    np.asarray(part).astype(np.float32, "C", "same_kind") for part in result
+                    np.asarray(part).astype(kind, "C", "same_kind")
+                    for part, kind in zip(result, (np.float32, self._reward_type), strict=True)
                 )
         except (TypeError, ValueError, RuntimeError) as error:
             raise InputError(
@@ -158,13 +190,18 @@ class Simulated(Problem):
                 f"{rule}, but for n = {rounds} gave shapes {contexts.shape} and {expected.shape}."
             )
         for name, values in (("contexts", contexts), ("expected rewards", expected)):
-            if not np.isfinite(values).all():
-                raise InputError(
-                    f"{rule}, all finite in float32, but its {name} hold {values[~np.isfinite(values)][0]}."
-                )
+            if not (sound := np.abs(values) <= np.finfo(np.float32).max).all():
+                raise InputError(f"{rule}, all finite in float32, but its {name} hold {values[~sound][0]}.")
         if self.bernoulli and (outside := expected[(expected < 0) | (expected > 1)]).size:
             raise InputError(
                 f'{self.plugin.use} gave an expected reward of {outside[0]:g}, but under "bernoulli" it is a '
                 "probability. Keep it between 0 and 1."
             )
         return contexts, expected
+
+
+@lru_cache(maxsize=1)
+def _loaded(problem: Simulated) -> tuple[Callable[..., Any], Reads]:
+    """A copy of the function for this problem alone. It may keep what it reads, for every seed."""
+    with Reads(problem.plugin, problem.arguments).watching() as reads:
+        return problem.plugin.load_afresh(), reads

@@ -6,7 +6,9 @@ from pydantic import model_validator
 
 from banditsweep.datasets.cache import Prepared
 from banditsweep.datasets.problem import MAX_ARMS, Problem
-from banditsweep.datasets.rows import ORDINAL_HELP, Rows, RowSet
+from banditsweep.datasets.rewards import RESCALE_HELP
+from banditsweep.datasets.rows import ORDINAL_HELP, SCALING_HELP, Rows, RowSet
+from banditsweep.datasets.scaling import Scaling
 from banditsweep.datasets.userfile import UserFile
 from banditsweep.settings import setting
 
@@ -22,6 +24,8 @@ class Table(RowSet, UserFile):
 
     correct_arm: str = setting("", "The column of each row's right choice, which pays 1")
     rewards: list[str] = setting([], "Or a column for each arm, with what it pays", max_length=MAX_ARMS)
+    rescale_rewards: bool = setting(True, RESCALE_HELP, neutral=False)
+    scaling: Scaling = setting("robust", SCALING_HELP)
     drop: list[str] = setting([], "Columns that are not features")
     categories: list[str] = setting([], "Columns to read as categories, whatever they look like")
     numbers: list[str] = setting([], "Columns to read as numbers, though they look like IDs")
@@ -50,6 +54,11 @@ class Table(RowSet, UserFile):
             raise ValueError(f"rewards needs a column for each of two arms or more, not {self.rewards}")
         return self
 
+    def used(self) -> dict[str, Any]:
+        return {
+            name: value for name, value in super().used().items() if self.rewards or name != "rescale_rewards"
+        }
+
     def load(self) -> Problem:
         def prepare() -> Prepared:
             from banditsweep.datasets.reading.tables import prepare_table
@@ -58,6 +67,6 @@ class Table(RowSet, UserFile):
 
         prepared = self._cached(self._fingerprint(without=("path", "encoding", "repeat")), prepare)
         # How the file was saved, and what it took to read it, are no part of the problem.
-        reading = Table.model_fields.keys() - RowSet.model_fields.keys()
+        reading = Table.model_fields.keys() - RowSet.model_fields.keys() - {"rescale_rewards"}
         fingerprint = self._fingerprint(prepared.facts["contents"], without=reading)
         return Rows(prepared, self.encoding, self.repeat, fingerprint, prepared.facts["notes"])

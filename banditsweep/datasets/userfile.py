@@ -7,7 +7,7 @@ from typing import Annotated, Any, Literal
 
 from pydantic import PlainSerializer, PlainValidator
 
-from banditsweep.datasets.cache import Prepared, cached, file_hash
+from banditsweep.datasets.cache import Prepared, cached
 from banditsweep.datasets.problem import DataSet
 from banditsweep.errors import InputError, suggest
 from banditsweep.settings import setting
@@ -47,12 +47,4 @@ class UserFile(DataSet):
         if not isinstance(self.path, str):
             return prepare()
         path = self.check_path()
-        contents = file_hash(path)
-
-        def checked(_: Path) -> Prepared:
-            prepared = prepare()
-            if file_hash(path) != contents:
-                raise InputError(f"{path} changed while it was being read. Run again once it is saved.")
-            return prepared
-
-        return cached([recipe, path.suffixes[-2:], contents], checked)
+        return cached([recipe, path.suffixes[-2:]], lambda _: prepare(), [path])

@@ -7,10 +7,12 @@ from typing import Any
 import numpy as np
 from pydantic import model_validator
 
-from banditsweep.datasets.cache import Prepared, cached, file_hash, hash_of
+from banditsweep.datasets.cache import Prepared, cached
 from banditsweep.datasets.downloads import RawFile, Source
-from banditsweep.datasets.pairs import Pairs, PairSet, pair_arrays
+from banditsweep.datasets.pairs import REPEAT_HELP, Pairs, PairSet, pair_arrays
 from banditsweep.datasets.problem import Problem
+from banditsweep.hashing import hash_of
+from banditsweep.settings import setting
 
 _SITES = (
     "https://raw.githubusercontent.com/banyikun/EE-Net-ICLR-2022/234593635a55cfde08a63fbf38f4a375dcd8b80f",
@@ -29,6 +31,8 @@ class Yelp(PairSet):
     The arrays are the EE-Net authors' own. Their features come from the very ratings that pay, and cannot be
     split from them; `ratings` on Yelp's review file has no such leak.
     """
+
+    repeat: bool = setting(True, REPEAT_HELP, neutral=True)
 
     @model_validator(mode="before")
     @classmethod
@@ -57,7 +61,5 @@ class Yelp(PairSet):
             arrays = [np.load(io.BytesIO(file.contents(path))) for file, path in paths.items()]
             return Prepared(pair_arrays(*arrays), {"contents": hash_of(*arrays)})
 
-        prepared = cached(
-            [self._fingerprint(without=("arms", "zipf")), *map(file_hash, paths.values())], prepare
-        )
-        return Pairs(prepared, self.arms, self.zipf, self._fingerprint(prepared.facts["contents"]))
+        prepared = cached([self._fingerprint(without=PairSet.model_fields)], prepare, [*paths.values()])
+        return Pairs(prepared, self, self._fingerprint(prepared.facts["contents"]), leaks=True)

@@ -9,6 +9,7 @@ from importlib import import_module
 from banditsweep.machine import Machine
 from banditsweep.orchestrator import pools
 from banditsweep.orchestrator.archive import Archive
+from banditsweep.orchestrator.inputs import InputLedger
 from banditsweep.orchestrator.interrupts import Interrupts
 from banditsweep.orchestrator.messages import Advanced, Pool
 from banditsweep.orchestrator.options import Options, duration_text
@@ -19,7 +20,8 @@ from banditsweep.orchestrator.saver import Saver
 from banditsweep.orchestrator.scheduler import Scheduler
 from banditsweep.orchestrator.tally import Tally
 from banditsweep.outcome import Outcome
-from banditsweep.results.store import Folder, StoreError, Writer
+from banditsweep.results.store import Folder, StoreError, Writer, layout
+from banditsweep.results.store.folder import as_manifest
 from banditsweep.sweeps.plan import Plan
 from banditsweep.sweeps.trial import Setup, Trial
 
@@ -45,6 +47,7 @@ class Driver:
         self._scheduler = Scheduler(self._backlog, options, progress, self._on_cluster)
         self._tally = Tally(progress)
         self._writer = Writer(folder)
+        self._ledger = InputLedger(plan.base, plan.plugins)
         self._interrupts = Interrupts()
         self._done: set[str] = set()  # found finished
         self._met = 0  # stored trials that are part of this sweep
@@ -52,26 +55,25 @@ class Driver:
 
     def rehearse(self) -> str:
         """Describe what a run would do, and write nothing."""
-        self._archive = Archive(self._folder, self._reuse, self._progress.say)
-        self._take()
+        self._open_archive()
         self._forecast()
         return self._plan.describe(self._done)
 
-    def run(self) -> Tally:
+    def run(self) -> tuple[Tally, str]:
+        """Also returns the id of the sweep. Raises `InputsChanged`, with all that is sound saved."""
         with self._interrupts, self._writer:
             for name in self._writer.set_aside_damaged():
                 self._progress.say(
                     f"{self._folder.url}/store/{name} is damaged. It is set aside in store/_damaged, "
                     "and its trials are computed again."
                 )
-            self._archive = Archive(self._folder, self._reuse, self._progress.say)
-            self._take()
+            self._open_archive()
             later, _ = self._forecast()
             if self._backlog and not self._on_cluster:
                 pools.check_this_machine(self._options)
             self._saver = Saver(self._writer, self._progress.say)
             self._publisher = Publisher(
-                self._plan, self._folder, self._saver, self._tally.known, self._progress.say
+                self._plan, self._folder, self._saver, self._archive, self._tally.known, self._progress.say
             )
             try:
                 self._compute(self._tally.queued + later)
@@ -81,7 +83,17 @@ class Driver:
                 self._save_what_is_finished(error)
                 raise
         self._sum_up()
-        return self._tally
+        return self._tally, self._publisher.sweep_id
+
+    def _open_archive(self) -> None:
+        self._archive = archive = Archive(self._folder, self._reuse, self._ledger, self._progress.say)
+        for source in (archive.own, *archive.others):
+            if earlier := as_manifest(source.folder.read(layout.MANIFEST)):
+                for note in self._plan.upgrade_notes(earlier, source.trials):
+                    self._progress.inform(note)
+        for trial_id in self._plan.redone_before():
+            archive.withdraw(trial_id)
+        self._take()
 
     def _compute(self, trials: int) -> None:
         if not self._backlog:
@@ -99,6 +111,8 @@ class Driver:
             ):
                 self._step(pool)
             self._publisher.begin(will_change=True)
+            self._withdraw()
+            self._saver.do(self._writer.flush)
             if self._options.workers != 0:
                 self._saver.do(import_module, "pandas")  # pyarrow will want it, and Ray is still starting
             while self._scheduler.is_busy:
@@ -127,17 +141,23 @@ class Driver:
         while trials := plan.take():
             for trial in trials:
                 is_reported, is_wanted = plan.is_reported(trial.id), plan.wants(trial.id)
-                self._met += trial.id in stored_here
-                if stored := self._archive.find(trial.id, is_reported):
+                if plan.redoes(trial.id):
+                    self._archive.withdraw(trial.id)
+                if stored := self._archive.find(trial, is_reported):
                     self._done.add(trial.id)
                     self._tally.reused += is_wanted
                 elif is_wanted:
                     self._backlog.add(trial, is_search=not is_reported)
+                    self._archive.will_compute(trial)
                     self._tally.queued += 1
+                self._met += trial.id in stored_here
+                if is_wanted and not stored:
                     continue
                 # An old failure outside --only stands, so that its study ends as it did before.
                 if stored := stored or stored_here.get(trial.id):
                     plan.tell(trial.id, stored.regret, stored.error)
+        for news in self._archive.news():
+            self._progress.inform(news)
 
     def _forecast(self) -> tuple[int, float]:
         """The number and seconds of the trials still to come. Refuses any that cannot fit in memory."""
@@ -149,8 +169,16 @@ class Driver:
     def _record(self, trial: Trial, outcome: Outcome, machine: Machine) -> None:
         setup, is_reported = trial.setup, self._plan.is_reported(trial.id)
         settings = self._settings_text(setup)
+        self._ledger.hold(inputs := self._ledger.text(setup, outcome.inputs))
+        self._withdraw()
         self._writer.add(
-            trial.id, outcome, seed=trial.seed, rounds=setup.rounds, settings=settings, machine=machine
+            trial.id,
+            outcome,
+            seed=trial.seed,
+            rounds=setup.rounds,
+            settings=settings,
+            inputs=inputs,
+            machine=machine,
         )
         self._plan.tell(trial.id, outcome.regret, outcome.error)
         self._tally.count(trial, outcome, machine, is_reported)
@@ -171,13 +199,18 @@ class Driver:
                 tally.computed, scheduler.trials_under_way, tally.queued + later, tally.failed, left
             )
 
+    def _withdraw(self) -> None:
+        while self._archive.withdrawing:
+            self._writer.withdraw(self._archive.withdrawing.pop())
+
     def _copy_reused(self) -> None:
         for source in self._archive.others:
             if ids := source.taken[source.copied :]:
                 source.copied = len(source.taken)
-                self._saver.do(self._writer.copy, source.folder, ids)
+                self._saver.do(self._writer.copy, source.folder, source.index, ids)
 
     def _save(self, journal: bool) -> None:
+        self._withdraw()
         self._saver.do(self._writer.flush)
         self._copy_reused()
         self._publisher.end(self._tally.computed > 0, journal)
@@ -188,7 +221,9 @@ class Driver:
         is_interrupt = isinstance(error, KeyboardInterrupt)
         with suppress(Exception, KeyboardInterrupt), self._interrupts.deferred():
             try:
-                if self._publisher.has_begun or self._tally.computed:
+                if self._tally.computed and not self._publisher.has_begun:
+                    self._publisher.begin(will_change=True)
+                if self._publisher.has_begun:
                     self._save(journal=False)
             finally:
                 self._saver.finish()

@@ -13,6 +13,7 @@ from banditsweep.algorithms.policy import Trials
 from banditsweep.datasets.problem import Block, Problem
 from banditsweep.orchestrator.recorder import Recorder
 from banditsweep.outcome import Outcome
+from banditsweep.plugins import Reads
 
 
 @dataclass(frozen=True)
@@ -38,6 +39,15 @@ def run_stack(stack: Stack, problem: Problem, progress: Callable[[int], None] | 
     A trial that diverges or raises gets a failed outcome and the others go on. `progress` is called with
     the rounds finished so far, after each block; what it raises passes through.
     """
+    with Reads(stack.algorithm.plugin, stack.settings).watching() as reads:
+        outcomes = _run_safely(stack, problem, progress)
+    inputs = reads.inputs()
+    for outcome in outcomes:
+        outcome.inputs = inputs
+    return outcomes
+
+
+def _run_safely(stack: Stack, problem: Problem, progress: Callable[[int], None] | None) -> list[Outcome]:
     algorithm = stack.algorithm
     alone = algorithm.policy.runs_alone(algorithm.settings.model_validate(stack.settings[0]))
     if len(stack.seeds) > 1 and (alone or not (algorithm.keeps_trials_apart or _seem_apart(stack, problem))):
@@ -123,6 +133,7 @@ class _Game:
             contexts = contexts.copy()  # or a policy that edits its input would edit the data
         expected = by_trial("expected")
         paid = expected if blocks[0].rewards is None else by_trial("rewards")
+        learned = policy.as_learned(paid, self._problem.reward_scale)
         items = repeat(None) if blocks[0].items is None else xp.put(by_trial("items").astype(np.int64))
         played = xp.zeros(rounds, policy.trials, dtype="int64")
         first_arm = xp.arange(policy.trials) * policy.arms
@@ -130,7 +141,7 @@ class _Game:
         clock, select, update = xp.clock, policy.select, policy.update
         selecting = updating = 0.0
         for index, (seen, identities, rewards) in enumerate(
-            zip(xp.put(contexts), items, xp.put(paid), strict=False)
+            zip(xp.put(contexts), items, xp.put(learned), strict=False)
         ):
             policy.round = round = done + index + 1
             start = clock()
@@ -163,7 +174,7 @@ class _Game:
     def outcomes(self) -> list[Outcome]:
         return [self._outcome(*each) for each in enumerate(self._policy.gradient_steps.tolist())]
 
-    def _outcome(self, trial: int, gradient_steps: int) -> Outcome:
+    def _outcome(self, trial: int, gradient_steps: int | None) -> Outcome:
         size = len(self._arms)
         if round := self._diverged_by[trial]:
             error = f"diverged by round {round:,}: its numbers are no longer finite"

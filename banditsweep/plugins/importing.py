@@ -15,10 +15,10 @@ from importlib.util import spec_from_file_location
 from types import CodeType, ModuleType
 from typing import Any
 
+from banditsweep.plugins.audit import PRIVATE_PREFIX
 from banditsweep.plugins.sources import Module, is_shared
 
-_PREFIX = "_banditsweep_plugin_"
-_PRIVATE_NAME = re.compile(rf"{_PREFIX}[0-9a-f]+\.?")
+_PRIVATE_NAME = re.compile(rf"{PRIVATE_PREFIX}[0-9a-f]+\.?")
 
 
 @cache
@@ -75,14 +75,18 @@ class _Finder(MetaPathFinder):
 _FINDER = _Finder()
 
 
-def import_from(modules: Mapping[str, Module], name: str, afresh: bool = False) -> ModuleType:
-    """Import `name` from `modules`. The same sources run once in a process, but for copies made `afresh`."""
-    package = _PREFIX + hashlib.sha256(repr(sorted(modules.items())).encode()).hexdigest()[:16]
-    if afresh:
-        package += "f"
-        for each in modules:
-            sys.modules.pop(f"{package}.{each}", None)
-        sys.modules.pop(package, None)
+def package_for(modules: Mapping[str, Module]) -> str:
+    return PRIVATE_PREFIX + hashlib.sha256(repr(sorted(modules.items())).encode()).hexdigest()[:16]
+
+
+def forget(package: str, modules: Mapping[str, Module]) -> None:
+    """The next import runs their code again."""
+    for name in (package, *(f"{package}.{each}" for each in modules)):
+        sys.modules.pop(name, None)
+
+
+def import_from(package: str, modules: Mapping[str, Module], name: str) -> ModuleType:
+    """Import `name` from `modules`, which become the private `package`."""
     if _FINDER not in sys.meta_path:
         sys.meta_path.insert(0, _FINDER)
     _FINDER.bundles.setdefault(package, _Bundle(package, modules))

@@ -10,8 +10,11 @@ from pathlib import Path
 from typing import Any, Self
 
 from banditsweep.errors import InputError, suggest
-from banditsweep.plugins.importing import explain, import_from
+from banditsweep.plugins.importing import explain, forget, import_from, package_for
+from banditsweep.plugins.reads import Reads
 from banditsweep.plugins.sources import Module, collect
+
+_read_on_import: dict[str, Reads] = {}  # for the copy that `load` gives, by package
 
 
 @dataclass(frozen=True)
@@ -22,6 +25,7 @@ class Plugin:
     module: str
     name: str
     modules: dict[str, Module] = field(repr=False, hash=False)
+    place: str = ""  # tells apart copies of the same code, which may read different files beside them
 
     @classmethod
     def find(cls, use: str, base: Path) -> Self:
@@ -50,12 +54,39 @@ class Plugin:
         meanings = sorted(
             ("" if name == self.module else name, it.meaning) for name, it in self.modules.items()
         )
-        return hashlib.sha256(repr((self.name, meanings)).encode()).hexdigest()
+        return hashlib.sha256((repr((self.name, meanings)) + self.place).encode()).hexdigest()
+
+    @cached_property
+    def package(self) -> str:
+        return package_for(self.modules)
+
+    @cached_property
+    def files(self) -> frozenset[str]:
+        return frozenset(module.filename for module in self.modules.values() if module.filename)
+
+    @cached_property
+    def folder(self) -> Path:
+        return Path(self.modules[self.module].filename or "").parent
+
+    @cached_property
+    def imports(self) -> frozenset[str]:
+        """What its import statements ask of the environment."""
+        asked = {name for module in self.modules.values() for name in module.imports}
+        return frozenset(asked - self.modules.keys())
+
+    @cached_property
+    def texts(self) -> frozenset[str]:
+        return frozenset(text for module in self.modules.values() for text in module.texts)
 
     def load(self) -> Any:
-        """The class or function itself."""
+        """The class or function itself. It is imported again only if a file that it read has changed."""
+        reads = _read_on_import.get(self.package)
+        if reads is None or not reads.is_current():
+            forget(self.package, self.modules)
+            reads = _read_on_import[self.package] = Reads(self)
         try:
-            module = import_from(self.modules, self.module)
+            with reads.watching():
+                module = import_from(self.package, self.modules, self.module)
         except (Exception, SystemExit) as error:
             raise InputError(f"{self.use} failed on import. {explain(error)}") from None
         if not hasattr(module, self.name):
@@ -65,8 +96,10 @@ class Plugin:
 
     def load_afresh(self) -> Any:
         """A new copy, with nothing left on its modules or its class by an earlier use."""
+        package = f"{self.package}f"
+        forget(package, self.modules)
         try:
-            return getattr(import_from(self.modules, self.module, afresh=True), self.name)
+            return getattr(import_from(package, self.modules, self.module), self.name)
         except Exception:  # it loaded once, so it registers itself somewhere that allows no second time
             return self.load()
 

@@ -3,6 +3,7 @@
 import ast
 import hashlib
 import importlib.util
+import re
 import site
 import sys
 import sysconfig
@@ -13,6 +14,8 @@ from pathlib import Path
 
 from banditsweep.errors import InputError
 
+FILE_NAME = re.compile(r"(?:[\w./ -]{0,200}\w)\.[A-Za-z]\w{0,11}")
+
 
 @dataclass(frozen=True)
 class Module:
@@ -20,6 +23,8 @@ class Module:
     source: str | None  # None for compiled code, which a worker must have at the same place
     folders: tuple[str, ...] | None  # a package's
     meaning: str  # a hash that comments and layout leave alone
+    imports: tuple[str, ...] = ()  # top-level names
+    texts: tuple[str, ...] = ()  # its string literals that could name a file or a module
 
 
 def is_shared(name: str) -> bool:
@@ -101,7 +106,11 @@ def _read(name: str, spec: ModuleSpec) -> tuple[Module, list[str]]:
         raise InputError(f"Cannot read {path} as Python source: {error}. Save it as UTF-8 text.") from None
     meaning = hashlib.sha256(ast.unparse(tree).encode()).hexdigest()
     package = name.split(".") if folders is not None else name.split(".")[:-1]
-    return Module(spec.origin, source, folders, meaning), list(_imports(tree, package))
+    imported = list(_imports(tree, package))
+    tops = sorted({name.partition(".")[0] for name in imported})
+    literals = (node.value for node in ast.walk(tree) if isinstance(node, ast.Constant))
+    texts = {t for t in literals if isinstance(t, str) and (t.isidentifier() or FILE_NAME.fullmatch(t))}
+    return Module(spec.origin, source, folders, meaning, tuple(tops), tuple(sorted(texts))), imported
 
 
 def _imports(tree: ast.Module, package: list[str]) -> Iterator[str]:

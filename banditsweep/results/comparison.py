@@ -1,5 +1,7 @@
 """Who wins where: each variant's regret, its standing on its problem, and summaries across problems."""
 
+import math
+from collections import Counter
 from collections.abc import Sequence
 from dataclasses import dataclass
 from numbers import Integral
@@ -8,7 +10,7 @@ from typing import Any
 import numpy as np
 
 from banditsweep.errors import InputError, suggest
-from banditsweep.results import statistics, wording
+from banditsweep.results import ranking, statistics, wording
 from banditsweep.results.labels import grouped
 from banditsweep.results.series import regrets_at
 from banditsweep.results.snapshot import Entry, Snapshot, by_problem
@@ -21,11 +23,12 @@ class Difference:
 
     other: Entry
     estimate: Estimate
-    p_holm: float  # corrected over the variants of one problem
+    is_shown: bool  # at the 5% level, over all the variants of one problem
+    p_holm: float = np.nan  # against a baseline
 
     @property
     def verdict(self) -> str:
-        if not self.p_holm < statistics.LEVEL:
+        if not self.is_shown:
             return "unclear"
         return "better" if self.estimate.mean < 0 else "worse"
 
@@ -37,13 +40,13 @@ class Score:
     regrets: dict[int, float]  # by seed
     estimate: Estimate
     best: bool = False
-    behind: Difference | None = None  # against the best
+    behind: Difference | None = None  # against the best, where both have all their seeds
     versus: Difference | None = None  # against the baseline
 
     @property
     def tied(self) -> bool:
-        """Not shown to be worse than the best. Only a variant with all its seeds can claim that."""
-        return self.entry.complete and self.behind is not None and self.behind.verdict != "worse"
+        """Not shown to be worse than the best."""
+        return self.behind is not None and self.behind.verdict != "worse"
 
     def labels(self) -> dict[str, Any]:
         entry = self.entry
@@ -106,25 +109,35 @@ def compare(
     problems = [[scores[entry] for entry in members] for members in by_problem(entries)]
     for rivals in problems:
         if complete := [score for score in rivals if score.entry.complete]:
-            best = min(complete, key=lambda score: score.estimate.mean)
-            for score in complete:
-                score.best = score.estimate.mean == best.estimate.mean
-            for score, difference in _against(best, [score for score in rivals if not score.best]):
-                score.behind = difference
+            _rank(complete)
         first = rivals[0].entry
         if base := baselines.get((first.experiment, first.problem)):
-            for score, difference in _against(scores[base], [s for s in rivals if s.entry is not base]):
-                score.versus = difference
+            _against(scores[base], [score for score in rivals if score.entry is not base])
     return problems
 
 
-def _against(base: Score, others: list[Score]) -> list[tuple[Score, Difference]]:
+def is_clear_win(score: Score, rivals: Sequence[Score]) -> bool:
+    others = [rival for rival in rivals if rival is not score]
+    return score.best and bool(others) and all(rival.behind and rival.behind.is_shown for rival in others)
+
+
+def _rank(complete: list[Score]) -> None:
+    best = min(complete, key=lambda score: score.estimate.mean)
+    regrets = np.array([[score.regrets[seed] for seed in best.regrets] for score in complete])
+    for score, is_worse in zip(complete, ranking.shown_worse(regrets), strict=True):
+        score.best = math.isclose(score.estimate.mean, best.estimate.mean, rel_tol=1e-12)
+        if not score.best:
+            score.behind = Difference(
+                best.entry, statistics.paired(score.regrets, best.regrets), bool(is_worse)
+            )
+
+
+def _against(base: Score, others: list[Score]) -> None:
     gaps = [statistics.paired(score.regrets, base.regrets) for score in others]
-    adjusted = statistics.holm([gap.p for gap in gaps])
-    return [
-        (score, Difference(base.entry, gap, float(p)))
-        for score, gap, p in zip(others, gaps, adjusted, strict=True)
-    ]
+    for score, gap, p in zip(others, gaps, statistics.holm([gap.p for gap in gaps]), strict=True):
+        # The seeds that a variant survived are no fair sample of it.
+        is_shown = bool(p < statistics.LEVEL) and not (score.entry.failed or base.entry.failed)
+        score.versus = Difference(base.entry, gap, is_shown, float(p))
 
 
 def _baselines(snapshot: Snapshot, entries: Sequence[Entry], label: str) -> dict[tuple[str, str], Entry]:
@@ -142,69 +155,60 @@ def _baselines(snapshot: Snapshot, entries: Sequence[Entry], label: str) -> dict
 
 @dataclass(frozen=True, slots=True)
 class Overall:
-    """One variant across the problems of one experiment. The last four are NaN without `random`."""
+    """One variant across the problems of one experiment. The last four are NaN without `random`.
+
+    One that lacks seeds has no figures: a mean over the seeds that survived flatters.
+    """
 
     experiment: str
     algorithm: str
     variant: str
     problems: int
     complete: bool
-    wins: int
-    mean_rank: float
-    relative_regret: float  # the mean over problems of its regret as a share of random's
-    iqm: float  # the interquartile mean of that share over problems and seeds
-    iqm_low: float
-    iqm_high: float
+    wins: int  # problems on which it is shown to beat every other
+    mean_rank: float = np.nan
+    relative_regret: float = np.nan  # the mean over problems of its regret as a share of random's
+    iqm: float = np.nan  # the interquartile mean of that share over problems and seeds
+    iqm_low: float = np.nan
+    iqm_high: float = np.nan
 
 
 def across(snapshot: Snapshot, problems: Sequence[Sequence[Score]]) -> list[Overall]:
-    """Best first within each experiment. Only variants with a result on all its problems can be ranked."""
+    """Best first within each experiment. Only variants with every seed on all its problems are ranked."""
     overall: list[Overall] = []
     for experiment, own in grouped(problems, lambda rivals: rivals[0].entry.experiment).items():
         finished = [score for rivals in own for score in rivals if score.estimate.n]
         reached = len({score.entry.problem for score in finished})
         rows = [row for row in grouped(finished, lambda s: s.entry.label).values() if len(row) == reached]
-        if not rows:
-            continue
-        places = np.mean(
-            [statistics.ranks([s.estimate.mean for s in column]) for column in zip(*rows, strict=True)], 0
-        )
-        scales = [_random_regret(snapshot, score) for score in rows[0]]
-        for place, row in sorted(zip(places, rows, strict=True), key=_standing):
-            shares = [np.array([*s.regrets.values()]) / scale for s, scale in zip(row, scales, strict=True)]
-            relative = iqm = low = high = np.nan
-            if np.isfinite(scales).all():
-                relative = float(np.mean([share.mean() for share in shares]))
-                iqm = float(statistics.interquartile_mean(shares))
-                low, high = statistics.bootstrap_interval(shares)
-            entry = row[0].entry
-            counts = len(row), all(s.entry.complete for s in row), sum(s.best for s in row)
-            overall.append(
-                Overall(
-                    experiment,
-                    entry.algorithm,
-                    entry.label,
-                    *counts,
-                    float(place),
-                    relative,
-                    iqm,
-                    max(low, 0.0),
-                    high,
-                )
-            )
+        whole = [row for row in rows if all(score.entry.complete for score in row)]
+        wins = Counter(s.entry.label for rivals in own for s in rivals if s.best and is_clear_win(s, rivals))
+        figures: dict[str, tuple[float, ...]] = {}
+        if whole:
+            means = [[score.estimate.mean for score in column] for column in zip(*whole, strict=True)]
+            places = np.mean([statistics.ranks(column) for column in means], axis=0)
+            scales = [_random_regret(snapshot, score) for score in whole[0]]
+            for place, row in zip(places, whole, strict=True):
+                figures[row[0].entry.label] = float(place), *_relative(row, scales)
+        for entry in sorted((row[0].entry for row in rows), key=lambda e: figures.get(e.label, [np.inf])[0]):
+            label = entry.label
+            names = experiment, entry.algorithm, label
+            overall.append(Overall(*names, reached, label in figures, wins[label], *figures.get(label, ())))
     return overall
 
 
-def _standing(ranked: tuple[float, list[Score]]) -> tuple[bool, float]:
-    """A mean over the seeds that survived flatters, so such a variant never heads the list."""
-    place, row = ranked
-    return not all(score.entry.complete for score in row), place
+def _relative(row: Sequence[Score], scales: Sequence[float]) -> tuple[float, ...]:
+    if not np.isfinite(scales).all():
+        return ()
+    shares = [np.array([*score.regrets.values()]) / scale for score, scale in zip(row, scales, strict=True)]
+    low, high = statistics.bootstrap_interval(shares)
+    mean = float(np.mean([share.mean() for share in shares]))
+    return mean, float(statistics.interquartile_mean(shares)), max(low, 0.0), high
 
 
 def _random_regret(snapshot: Snapshot, score: Score) -> float:
-    """The mean regret of `random` on this score's problem, at its round; NaN if it is absent or zero."""
+    """The mean regret of `random` on this score's problem and round; NaN if absent, incomplete or zero."""
     place = (score.entry.experiment, score.entry.problem)
     for entry in snapshot.entries:
-        if entry.spec["use"] == "random" and entry.done and (entry.experiment, entry.problem) == place:
+        if entry.spec["use"] == "random" and entry.complete and (entry.experiment, entry.problem) == place:
             return float(np.mean([*regrets_at(snapshot, [entry], score.round)[0].values()])) or np.nan
     return np.nan

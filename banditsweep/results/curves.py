@@ -60,11 +60,8 @@ class Curves:
     def _read_whole(self, column: str, row: int) -> tuple[pa.Array | None, int]:
         """All of a trial's values, and the rounds between them."""
         source = _PLAYED[column][0] if column in _PLAYED else "recordings"
-        file, group, trial_id = (
-            self._snapshot.column(name)[row] for name in ("file", "row_group", "trial_id")
-        )
-        cells, places = self._group(file, group, source)
-        cell = cells[places[trial_id]]
+        file, group, place = (self._snapshot.column(name)[row] for name in ("file", "row_group", "row"))
+        cell = self._group(file, group, source)[place]
         if column == "cumulative_regret":
             return arrow_array(numbers(cell.values).cumsum(dtype=np.float64)), 1
         if column in _PLAYED:
@@ -77,10 +74,9 @@ class Curves:
         offsets = np.arange(0, len(flat) + 1, kept.values.shape[1], dtype=np.int32)
         return pa.ListArray.from_arrays(arrow_array(offsets), flat), kept.every
 
-    def _read_group(self, file: str, group: int, source: str) -> tuple[pa.ChunkedArray, dict[str, int]]:
+    def _read_group(self, file: str, group: int, source: str) -> pa.ChunkedArray:
         with self._snapshot.folder.reading(file) as parquet:
-            table = parquet.read_row_group(group, ["trial_id", source], use_threads=False)
-        return table[source], {trial_id: row for row, trial_id in enumerate(table["trial_id"].to_pylist())}
+            return parquet.read_row_group(group, [source], use_threads=False)[source]
 
 
 def current_trials(snapshot: Snapshot) -> list[int]:

@@ -37,7 +37,7 @@ class Grid:
         marks, gaps = {cell.mark for cell in cells}, any(cell.gaps for cell in cells)
         parts = [
             f"{best} lowest mean{' of those with every seed' * gaps}" * ("best" in marks),
-            f"{tied} not shown to be worse (paired t-test, Holm's correction, 5%)" * ("tied" in marks),
+            f"{tied} not shown to be worse (paired range test, 5% over all variants)" * ("tied" in marks),
             "† lacks seeds, so takes no mark" * gaps,
         ]
         return [f"{'; '.join(filter(None, parts))}."] * any(parts) + self.notes

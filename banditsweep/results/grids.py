@@ -13,7 +13,9 @@ from banditsweep.results import formats, wording
 from banditsweep.results.comparison import Overall, Score, across, compare
 from banditsweep.results.formats import Cell, Grid
 from banditsweep.results.labels import grouped
+from banditsweep.results.provenance import warnings
 from banditsweep.results.snapshot import Entry, Search, Snapshot, gap_notes
+from banditsweep.results.store.folder import log
 
 FORMATS = ("text", "markdown", "csv", "latex")
 Problems = Sequence[Sequence[Score]]  # of one experiment
@@ -39,12 +41,13 @@ def _crossed(problems: Problems) -> list[list[Cell]]:
 
 
 def _regret_cells(rivals: Sequence[Score]) -> list[Cell]:
-    """A variant with no rival takes no mark."""
+    """A variant with no rival that has all its seeds takes no mark."""
+    is_contested = sum(score.entry.complete for score in rivals) > 1
     places = wording.decimals(score.estimate.mean for score in rivals)
     return [
         Cell(
             wording.interval(score.estimate.mean, score.estimate.half, places),
-            "best" if score.best and len(rivals) > 1 else "tied" if score.tied else "",
+            "best" if score.best and is_contested else "tied" if score.tied else "",
             not score.entry.complete,
         )
         for score in rivals
@@ -95,6 +98,8 @@ def difference_grid(problems: Problems) -> Grid | None:
         f"{experiment}: regret less that of {baseline} {_horizon(problems)}, paired by seed, ± 95% interval"
     )
     note = "Negative is better. Pairs are the seeds that both finished. p is Holm-corrected by problem."
+    if any(score.entry.failed for rivals in problems for score in rivals):
+        note += " A variant that failed on any seed gets no verdict."
     return Grid(title, ["problem", "algorithm", "difference", "pairs", "p", "verdict"], rows, 2, [note])
 
 
@@ -104,14 +109,18 @@ def across_grid(overall: Sequence[Overall], problems: Problems) -> Grid:
     rows = []
     for row in overall:
         spread = f" ({row.iqm_low:.3f} to {row.iqm_high:.3f})" if math.isfinite(row.iqm_high) else ""
-        shares = [Cell(f"{row.relative_regret:.3f}"), Cell(f"{row.iqm:.3f}{spread}")] * relative
-        rank = Cell(f"{row.mean_rank:.2f}", gaps=not row.complete)
+        shares = [
+            Cell(wording.number(row.relative_regret, 3)),
+            Cell(wording.number(row.iqm, 3) + spread),
+        ] * relative
+        rank = Cell(wording.number(row.mean_rank, 2), gaps=not row.complete)
         rows.append([Cell(row.variant), rank, Cell(str(row.wins)), *shares])
     notes = [
+        "A win is a problem on which it is shown to beat every other.",
         "Relative regret is a share of random's on the same problem. IQM is the mean of the middle half of "
         "those shares, over problems and seeds, with a 95% stratified bootstrap interval."
         if relative
-        else "Relative regret needs the algorithm random, with some regret on every problem."
+        else "Relative regret needs the algorithm random, with every seed and some regret on each problem.",
     ]
     ranked = {row.variant for row in overall}
     if unranked := list(dict.fromkeys(entry.label for entry in entries if entry.label not in ranked)):
@@ -126,6 +135,8 @@ def across_grid(overall: Sequence[Overall], problems: Problems) -> Grid:
 def winner_row(search: Search) -> dict[str, Any]:
     study = search.spec
     won = None if study["winner"] is None else study["points"][study["winner"]]
+    distinct = {(point["rounds"], point["trial_ids"][0]) for point in study["points"]}
+    sizes = [sum(rounds == rung for rounds, _ in distinct) for rung in study["rungs"]]
     return {
         "experiment": search.experiment,
         "dataset": search.dataset,
@@ -133,15 +144,18 @@ def winner_row(search: Search) -> dict[str, Any]:
         "algorithm": search.algorithm,
         "variant": search.label,
         "study": study["name"],
-        "state": "open" if study["open"] else "done" if won else "failed",
-        "settings": won["settings"] if won else {},
+        "state": "open" if study["open"] else "done" if won else "tied" if study["fallback"] else "failed",
+        "settings": won["settings"] if won else study["fallback"] or {},
         "tuning_regret": won["regret"] if won else math.nan,
         "sampler": study["sampler"],
-        "points": len({repr(point["settings"]) for point in study["points"]}),
-        "failed_points": len({repr(point["settings"]) for point in search.failed_points}),
+        "points": sizes[0],
+        "failed_points": len({point["trial_ids"][0] for point in search.failed_points}),
         "skipped": study["skipped"],
         "seeds": len(study["seeds"]),
         "rounds": study["rungs"][-1],
+        "rungs": study["rungs"],
+        "rung_points": sizes,
+        "trials": sum(sizes) * len(study["seeds"]),
         "on_reported_seeds": study["on_reported_seeds"],
         "edges": study["edges"],
     }
@@ -156,8 +170,14 @@ def winners_grid(searches: Sequence[Search]) -> Grid:
             f"{name}={wording.brief(value)}{'^' * (name in row['edges'])}"
             for name, value in row["settings"].items()
         )
-        unsettled = {"open": "search not finished", "failed": "every point failed"}.get(row["state"])
-        size = " × ".join(wording.count(row[f"{noun}s"], noun) for noun in ("point", "seed", "round"))
+        unsettled = {
+            "open": "search not finished",
+            "failed": "every point failed",
+            "tied": f"none: all tied, so it ran {chosen}",
+        }.get(row["state"])
+        (points, rounds), *later = zip(row["rung_points"], row["rungs"], strict=True)
+        size = " × ".join(map(wording.count, (points, row["seeds"], rounds), ("point", "seed", "round")))
+        size += "".join(f", then {kept:,} × {longer:,}" for kept, longer in later if kept)
         words = [row["experiment"]] * several + [row["problem"], row["variant"], unsettled or chosen]
         rows.append(
             [*map(Cell, words), Cell(f"{row['sampler']}: {size}"), Cell(wording.number(row["tuning_regret"]))]
@@ -165,6 +185,8 @@ def winners_grid(searches: Sequence[Search]) -> Grid:
     notes = []
     if any(row["edges"] for row in winners):
         notes.append("^ at an end of its range: a wider search may do better.")
+    if any(row["state"] == "tied" for row in winners):
+        notes.append("All points tie where forced pulls outlast a search, or a setting has no effect.")
     if holed := [row for row in winners if row["failed_points"] and row["state"] != "failed"]:
         places = [
             f"{r['failed_points']:,} of {r['points']:,} for {r['variant']} on {r['problem']}" for r in holed
@@ -185,7 +207,7 @@ def winners_toml(searches: Sequence[Search]) -> str:
     lines = [
         "# To keep a winner without searching again, paste its lines under that heading of the sweep file."
     ]
-    rows = [row for row in map(winner_row, searches) if row["settings"]]
+    rows = [row for row in map(winner_row, searches) if row["state"] == "done"]
     for (algorithm, dataset), alike in grouped(rows, lambda row: (row["algorithm"], row["dataset"])).items():
         heading = tomli_w.dumps({"algorithms": {algorithm: {}}}).strip()
         key = f"on.{json.dumps(dataset, ensure_ascii=False)}"
@@ -237,13 +259,17 @@ def table(
             raise InputError("winners: nothing here was tuned. Give an algorithm `tune = true`.")
         if format == "csv":
             return _csv([winner_row(search) for search in searches])
-        shown = formats.WRITERS[format](winners_grid(searches))
+        grid = winners_grid(searches)
+        grid.notes += warnings(snapshot, [])
+        shown = formats.WRITERS[format](grid)
         has_winner = any(search.spec["winner"] is not None for search in searches)
         return f"{shown}\n\n{winners_toml(searches)}" if format == "text" and has_winner else shown
     if overall and baseline is not None:
         raise InputError("across: it compares with random, so it cannot go with a baseline. Drop one.")
     problems = compare(snapshot, entries, at, baseline)
     if format == "csv":
+        for warning in warnings(snapshot, entries):  # a file of rows has no place for them
+            log.warning(warning)
         if overall:
             return _csv([asdict(row) for row in across(snapshot, problems)])
         return _csv([score.summary() | score.difference() for rivals in problems for score in rivals])
@@ -251,11 +277,14 @@ def table(
     scores = [score for rivals in problems for score in rivals]
     if len(scores) == len(experiments) > 1 and not overall:
         grids = [singles_grid(scores)]
+        grids[0].notes += warnings(snapshot, entries)
     else:
         grids = [
             across_grid(across(snapshot, own), own) if overall else regret_grid(own)
             for own in experiments.values()
         ]
+        for grid, own in zip(grids, experiments.values(), strict=True):
+            grid.notes += warnings(snapshot, [score.entry for rivals in own for score in rivals])
     if short := [entry for entry in entries if at and entry.rounds < at]:
         grids[-1].notes.append(f"Left out, as they end sooner: {_places(short, entries)}.")
     if baseline is not None:

@@ -7,7 +7,7 @@ from pathlib import Path
 
 from banditsweep.errors import InputError, suggest
 from banditsweep.results.figures.chart import PRINT, Chart
-from banditsweep.results.store import Folder, layout
+from banditsweep.results.store import Folder
 
 FORMATS = ("png", "pdf", "svg")
 PNG_SCALE = 300 / 96  # dots per inch, over those of a CSS pixel
@@ -21,8 +21,8 @@ def check(formats: Sequence[str]) -> None:
         raise InputError("images: they need kaleido, which is not installed. Run: pip install kaleido")
 
 
-def write_images(folder: Folder, charts: Mapping[str, Chart], formats: Sequence[str]) -> None:
-    """Write `figures/<name>.<format>`, with no title or caption: a paper has its own."""
+def write_images(folder: Folder, into: str, charts: Mapping[str, Chart], formats: Sequence[str]) -> None:
+    """Write `<into>/<name>.<format>`, with no title or caption: a paper has its own."""
     import kaleido
     from kaleido.errors import ChromeNotFoundError
 
@@ -43,4 +43,4 @@ def write_images(folder: Folder, charts: Mapping[str, Chart], formats: Sequence[
                 "BROWSER_PATH to it. The report itself is written."
             ) from None
         for file in Path(scratch).iterdir():
-            folder.write(f"{layout.IMAGES}/{file.name}", file.read_bytes())
+            folder.write(f"{into}/{file.name}", file.read_bytes())

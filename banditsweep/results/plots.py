@@ -40,7 +40,7 @@ class Plots(ABC):
         studio = Studio(self._now())
         for entries in grouped(self._chosen(filters), lambda entry: entry.experiment).values():
             if chart := draw(studio, entries, *options):
-                return go.Figure(chart.figure())
+                return go.Figure(studio.marked(chart).figure())
         raise InputError(f"There is nothing to draw: this figure needs {needs}.")
 
     def _chosen(self, filters: Filters) -> list[Entry]:

@@ -15,13 +15,14 @@ import jinja2
 import numpy as np
 
 from banditsweep import __version__
-from banditsweep.results import grids, images, status, wording
+from banditsweep.results import grids, images, provenance, status, wording
 from banditsweep.results.columns import free_name
 from banditsweep.results.figures.chart import Chart
 from banditsweep.results.figures.style import Studio
 from banditsweep.results.labels import grouped
 from banditsweep.results.sections import Section, section
 from banditsweep.results.snapshot import Snapshot, gap_notes
+from banditsweep.results.store import layout
 
 FIGURE_BYTES = 7_500_000  # of the page's 15 MB; plotly takes 5, and tables the rest
 MOST_PANELS = 30
@@ -65,7 +66,7 @@ class Gallery:
         return None if isinstance(value, float) and not math.isfinite(value) else value
 
 
-def _draw(sections: Sequence[Section], everything: bool) -> tuple[Gallery, dict[str, Chart]]:
+def _draw(studio: Studio, sections: Sequence[Section], everything: bool) -> tuple[Gallery, dict[str, Chart]]:
     """Each experiment gets its first figure before any gets its second, in case the page fills up."""
     gallery, charts = Gallery(), {}
     taken: set[str] = set()
@@ -73,6 +74,7 @@ def _draw(sections: Sequence[Section], everything: bool) -> tuple[Gallery, dict[
         for each, drawing in zip(sections, drawings, strict=True):
             if drawing is None or (chart := drawing()) is None:
                 continue
+            chart = studio.marked(chart)
             name = free_name(
                 re.sub(r"[^\w-]+", "_", f"{each.name}-{chart.name}", flags=re.ASCII)[:120], "_", taken
             )
@@ -93,7 +95,7 @@ def write_report(snapshot: Snapshot, formats: Sequence[str]) -> str:
     studio = Studio(snapshot)
     experiments = grouped(snapshot.entries, lambda entry: entry.experiment).values()
     sections = [section(studio, entries) for entries in experiments]
-    gallery, charts = _draw(sections, bool(formats))
+    gallery, charts = _draw(studio, sections, bool(formats))
     finished = snapshot.index["finished_at"].cast("int64").to_pylist()
     environment = jinja2.Environment(autoescape=True, undefined=jinja2.StrictUndefined, trim_blocks=True)
     page = environment.from_string(_asset("banditsweep.results", "report.html")).render(
@@ -103,10 +105,11 @@ def write_report(snapshot: Snapshot, formats: Sequence[str]) -> str:
         failures=status.failures(snapshot),
         winners=grids.winners_grid(snapshot.searches),
         gaps=gap_notes(snapshot.entries),
-        provenance=snapshot.folder.provenance(),
+        provenance=provenance.machines(snapshot),
         colours={entry.label: studio.look(entry).colour for entry in snapshot.entries},
         date=f"{datetime.fromtimestamp(max(finished) / 1e6):%d %B %Y}".lstrip("0") if finished else "",
         version=__version__,
+        smoke=provenance.SMOKE,
         wording=wording,
         most_cells=MOST_CELLS // max(len(sections) // 4, 1),
         gallery=gallery,
@@ -115,10 +118,13 @@ def write_report(snapshot: Snapshot, formats: Sequence[str]) -> str:
         script=_asset("banditsweep.results", "report.js"),
         plotly=_asset("plotly", "package_data/plotly.min.js") if gallery.figures else "",
     )
-    snapshot.folder.write("report.html", page.encode(errors="backslashreplace"))
+    # The plain names are those of the folder's current sweep.
+    suffix = f"-{snapshot.manifest['id']}" * ("last_file" in snapshot.manifest)
+    name = layout.REPORT.replace(".", f"{suffix}.")
+    snapshot.folder.write(name, page.encode(errors="backslashreplace"))
     if charts:
-        images.write_images(snapshot.folder, charts, formats)
-    return f"{snapshot.folder.url}/report.html"
+        images.write_images(snapshot.folder, layout.IMAGES + suffix, charts, formats)
+    return f"{snapshot.folder.url}/{name}"
 
 
 def _asset(package: str, name: str) -> str:

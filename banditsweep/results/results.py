@@ -12,7 +12,8 @@ from banditsweep.errors import InputError, suggest
 from banditsweep.results import status
 from banditsweep.results.plots import Plots
 from banditsweep.results.snapshot import Filter, Snapshot
-from banditsweep.results.store import Folder
+from banditsweep.results.store import Folder, layout
+from banditsweep.results.store.folder import as_manifest, file_name
 
 if TYPE_CHECKING:
     import optuna
@@ -26,26 +27,40 @@ _DIFFERENCES = ["baseline", "pairs", "difference", "low", "high", "p", "p_holm",
 
 
 class Results(Plots):
-    """Every answer comes from `sweep.json` and the store as they are now, so this works during a run.
+    """The sweep that the folder held when this was opened. It sees only that sweep's trials arrive.
 
     The filters `experiment`, `dataset` and `algorithm` each take a label, a pattern such as "neural_*" or
     "!random", or a list of those.
     """
 
-    def __init__(self, out: str | Path | Folder) -> None:
+    def __init__(self, out: str | Path | Folder, sweep_id: str | None = None) -> None:
         self.folder = out if isinstance(out, Folder) else Folder(out)
         self._state: object = None
         self._snapshot: Snapshot
         if not self.folder.has_store():
             self.folder.manifest()  # says why this is no output folder
+        manifest = None if sweep_id else as_manifest(self.folder.read(layout.MANIFEST))
+        self._id = manifest["id"] if manifest else sweep_id  # None until a run that is starting has named one
 
     def __repr__(self) -> str:
         return f"Results({self.folder.url!r})"
 
     def _now(self) -> Snapshot:
-        state = self.folder.read("sweep.json"), self.folder.files()
-        if state != self._state:
-            self._snapshot, self._state = Snapshot(self.folder), state
+        folder = self.folder
+        files, data = state = folder.files(), folder.read(layout.MANIFEST)  # in this order, as in `Snapshot`
+        if state == self._state:
+            return self._snapshot
+        manifest = as_manifest(data) or folder.manifest()
+        self._id = self._id or manifest["id"]
+        if manifest["id"] != self._id:
+            if (earlier := as_manifest(folder.read(f"{layout.EARLIER}/{self._id}.json"))) is None:
+                raise InputError(
+                    f"{folder.url} no longer holds the sweep that these results were opened on. "
+                    "banditsweep.load opens the one that is there now."
+                )
+            manifest = earlier
+            files = [file for file in folder.files() if file_name(file) <= earlier["last_file"]]
+        self._snapshot, self._state = Snapshot(folder, manifest, files), state
         return self._snapshot
 
     def _compare(
@@ -227,8 +242,9 @@ class Results(Plots):
         if len(searches) != 1:
             raise InputError(f"study: {len(searches)} studies match, and one must. {suggest('', names)}")
         with tempfile.TemporaryDirectory() as scratch:
-            journal = Path(scratch, "studies.log")
-            journal.write_bytes(self.folder.read("studies.log") or b"")
+            journal, is_earlier = Path(scratch, layout.JOURNAL), "last_file" in now.manifest
+            name = f"{layout.EARLIER}/{self._id}.log" if is_earlier else layout.JOURNAL
+            journal.write_bytes(self.folder.read(name) or b"")
             storage = optuna.storages.JournalStorage(JournalFileBackend(str(journal)))
             if names[0] not in optuna.get_all_study_names(storage):
                 raise InputError(
@@ -239,7 +255,10 @@ class Results(Plots):
         return optuna.load_study(study_name=names[0], storage=memory)
 
     def report(self, images: str | Sequence[str] | None = None) -> str:
-        """Write `report.html` and return its place. `images` (png, pdf, svg) also fills `figures/`."""
+        """Write `report.html` and return its place. `images` (png, pdf, svg) also fills `figures/`.
+
+        Once a later sweep has taken over the folder, both names gain this sweep's id.
+        """
         from banditsweep.results.report import write_report
 
         return write_report(self._now(), [images] if isinstance(images, str) else list(images or []))

@@ -1,18 +1,20 @@
 """What the report says about one experiment: the answer, its tables, and the figures that it allows."""
 
+from collections import Counter
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass, field, replace
 from functools import partial
 
 import numpy as np
 
-from banditsweep.results import grids, wording
-from banditsweep.results.comparison import Score, across, compare
+from banditsweep.results import grids, provenance, wording
+from banditsweep.results.comparison import Score, across, compare, is_clear_win
 from banditsweep.results.figures import rounds, searches, standings, timing
 from banditsweep.results.figures.chart import Chart
-from banditsweep.results.figures.style import Studio
+from banditsweep.results.figures.style import GREY, Studio
 from banditsweep.results.formats import Grid
 from banditsweep.results.labels import grouped
+from banditsweep.results.provenance import SMOKE
 from banditsweep.results.snapshot import Entry
 
 Drawing = Callable[[], Chart | None]
@@ -23,11 +25,15 @@ class Answer:
     """Who wins on one problem, and how surely."""
 
     problem: str
-    winner: str = ""
+    winners: tuple[str, ...] = ()  # several, in an exact tie; none, while a variant lacks seeds
     colour: str = ""
     regret: str = ""
-    sureness: str = "open"  # or "clear", "close", "untested"
-    reason: str = "No variant has all its seeds."
+    sureness: str = "open"  # or "clear", "close", "tie", "untested"
+    reason: str = ""
+
+    @property
+    def winner(self) -> str:
+        return wording.listing(self.winners, 3, " and ")
 
 
 @dataclass(slots=True)
@@ -35,6 +41,7 @@ class Section:
     name: str
     size: str
     headline: str
+    warnings: list[str]
     answers: list[Answer]
     regret: Grid
     across: Grid | None
@@ -49,6 +56,9 @@ def section(studio: Studio, entries: Sequence[Entry]) -> Section:
     answers = [_answer(studio, rivals) for rivals in problems]
     contested = len(entries) > len(problems)
     overall = across(snapshot, problems) if contested and len(problems) > 1 else []
+    headline = _headline(answers) if contested else _unopposed(answers)
+    if snapshot.manifest["smoke"]:
+        headline, contested = "A smoke run names no winner.", False
     counts = [
         wording.count(
             len({entry.label for entry in entries}),
@@ -60,7 +70,8 @@ def section(studio: Studio, entries: Sequence[Entry]) -> Section:
     return Section(
         entries[0].experiment,
         " · ".join(counts),
-        _headline(answers) if contested else _unopposed(answers),
+        headline,
+        [*_caveats(entries), *(each for each in provenance.warnings(snapshot, entries) if each != SMOKE)],
         answers if contested else [],
         grids.regret_grid(problems),
         grids.across_grid(overall, problems) if overall else None,
@@ -68,28 +79,42 @@ def section(studio: Studio, entries: Sequence[Entry]) -> Section:
     )
 
 
+def _caveats(entries: Sequence[Entry]) -> list[str]:
+    found = dict.fromkeys((caveat, entry.dataset) for entry in entries for caveat in entry.spec["caveats"])
+    return [
+        f"{wording.listing([dataset for _, dataset in pairs])}: {caveat}"
+        for caveat, pairs in grouped(found, lambda pair: pair[0]).items()
+    ]
+
+
 def _answer(studio: Studio, rivals: Sequence[Score]) -> Answer:
-    problem = rivals[0].entry.problem
-    best = next((score for score in rivals if score.best), None)
-    if best is None:
-        return Answer(problem)
-    close = sorted((s for s in rivals if s is not best and (s.best or s.tied)), key=lambda s: s.estimate.mean)
-    beaten = [(s.entry.label, s.behind) for s in rivals if s.behind and s.entry.complete and not s.tied]
-    lacking = [score.entry.label for score in rivals if not score.entry.complete]
-    if close and best.estimate.n == 1:
+    problem, leaders = rivals[0].entry.problem, [score for score in rivals if score.best]
+    labels = tuple(score.entry.label for score in leaders)
+    if lacking := [score.entry for score in rivals if not score.entry.complete]:
+        reason = f"{wording.listing([entry.shortfall for entry in lacking], 3, '; ')}."
+        if len(rivals) - len(lacking) > 1:
+            reason += f" First of those with every seed: {wording.listing(labels, 3, ' and ')}."
+        return Answer(problem, reason=reason)
+    best = leaders[0]
+    behind = sorted(
+        ((s.entry.label, s.behind) for s in rivals if s.behind), key=lambda pair: pair[1].estimate.mean
+    )
+    if len(leaders) > 1:
+        sureness, reason = "tie", "Their mean regrets are equal."
+    elif not behind:
+        sureness, reason = "untested", "Nothing to compare it with."
+    elif best.estimate.n == 1:
         sureness, reason = "untested", "One seed allows no test."
-    elif close:
-        sureness, reason = "close", f"Not shown to beat {wording.listing([s.entry.label for s in close], 3)}."
-    elif beaten:
-        label, gap = min(beaten, key=lambda pair: pair[1].estimate.mean)
+    elif is_clear_win(best, rivals):
+        label, gap = behind[0]
         lead = wording.interval(gap.estimate.mean, gap.estimate.half)
         sureness, reason = "clear", f"Beats the next, {label}, by {lead}."
     else:
-        sureness, reason = "untested", "Nothing to compare it with."
-    if lacking:
-        sureness, reason = "open", f"{reason} Lacking seeds: {wording.listing(lacking, 3)}."
+        close = [label for label, gap in behind if not gap.is_shown]
+        sureness, reason = "close", f"Not shown to beat {wording.listing(close, 3)}."
     regret = wording.interval(best.estimate.mean, best.estimate.half)
-    return Answer(problem, best.entry.label, studio.look(best.entry).colour, regret, sureness, reason)
+    colour = studio.look(best.entry).colour if len(leaders) == 1 else GREY
+    return Answer(problem, labels, colour, regret, sureness, reason)
 
 
 def _unopposed(answers: Sequence[Answer]) -> str:
@@ -99,21 +124,35 @@ def _unopposed(answers: Sequence[Answer]) -> str:
 
 
 def _headline(answers: Sequence[Answer]) -> str:
-    wins = grouped((answer for answer in answers if answer.winner), lambda answer: answer.winner)
-    if not wins:
-        return "No variant has all its seeds yet."
-    clear = sum(answer.sureness == "clear" for answer in answers)
+    first = answers[0]
     if len(answers) == 1:
+        if not first.winners:
+            return f"No winner can be named on {first.problem}: {first.reason}"
+        if first.sureness == "tie":
+            return f"{first.winner} tie for the lowest regret on {first.problem}."
         surely = {"clear": ", and is shown to beat all the others", "close": ", but not by a clear margin"}
-        first = answers[0]
         return f"{first.winner} has the lowest regret on {first.problem}{surely.get(first.sureness, '')}."
-    leads = [f"{label} on {len(own)}" for label, own in sorted(wins.items(), key=lambda pair: -len(pair[1]))]
-    who = f"Of {len(answers)} problems, the lowest regret goes to {wording.listing(leads, 4)}."
-    if len(wins) == 1 and all(answer.winner for answer in answers):
-        who = f"{answers[0].winner} has the lowest regret on every problem."
-    if clear in (0, len(answers)):
-        return f"{who} {'Every' if clear else 'No'} lead is statistically clear."
-    return f"{who} The lead is statistically clear on {clear} of {len(answers)}."
+    kinds = Counter(answer.sureness for answer in answers)
+    wins = Counter(answer.winner for answer in answers if len(answer.winners) == 1)
+    sentences = []
+    if wins:
+        leads = wording.listing([f"{label} on {count}" for label, count in wins.most_common()], 4)
+        everywhere = wins[first.winner] == len(answers)
+        sentences += [
+            f"{first.winner} has the lowest regret on every problem."
+            if everywhere
+            else f"Of {len(answers)} problems, the lowest regret goes to {leads}.",
+            f"{'Every' if kinds['clear'] else 'No'} lead is statistically clear."
+            if kinds["clear"] in (0, wins.total())
+            else f"The lead is statistically clear on {kinds['clear']} of {len(answers)}.",
+        ]
+    if kinds["tie"]:
+        sentences.append(f"The lowest regret is a tie on {wording.count(kinds['tie'], 'problem')}.")
+    if kinds["open"]:
+        sentences.append(
+            f"No winner can be named on {wording.count(kinds['open'], 'problem')}, for want of seeds."
+        )
+    return " ".join(sentences)
 
 
 def _drawings(studio: Studio, entries: Sequence[Entry]) -> Iterator[Drawing]:
@@ -139,7 +178,9 @@ def _drawings(studio: Studio, entries: Sequence[Entry]) -> Iterator[Drawing]:
         ):
             yield partial(_renamed, drawing, f"-{i + 1}" * bool(i), "")
     steps = studio.snapshot.column("gradient_steps")
-    spent = {(e.problem, e.algorithm, steps[min(e.done.values())]) for e in few if e.done}
+    spent = {
+        (e.problem, e.algorithm, steps[min(e.done.values())]) for e in few if timing.has_steps(studio, e)
+    }
     # Steps are a fair cost only within one algorithm, so they are shown where its variants differ in them.
     if not machines and len(spent) > len({(problem, algorithm) for problem, algorithm, _ in spent}):
         yield each_problem(timing.compute)

@@ -25,7 +25,7 @@ def stream(
     for entry in entries:
         for seed, row in entry.done.items():
             users[ids[row]].append((entry, seed))
-    for table in snapshot.folder.curves(users, columns) if users else ():
+    for table in snapshot.folder.curves(snapshot.index, users, columns) if users else ():
         for row, trial_id in enumerate(table["trial_id"].to_pylist()):
             cells = [table[name][row] for name in columns]
             for entry, seed in users[trial_id]:

@@ -1,4 +1,4 @@
-"""The current sweep joined to the store at one moment. Everything that is shown is read through this."""
+"""One sweep joined to the store at one moment. Everything that is shown is read through this."""
 
 from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass, field
@@ -7,10 +7,11 @@ from functools import cached_property
 from typing import Any, Generic, TypeVar
 
 from banditsweep.errors import InputError, suggest
-from banditsweep.manifest import Point, Study, Variant
+from banditsweep.manifest import Manifest, Point, Study, Variant
 from banditsweep.results import wording
 from banditsweep.results.labels import grouped, problem_labels, titled, variant_labels
 from banditsweep.results.store import Folder
+from banditsweep.results.store.folder import as_list, counted
 
 Filter = str | Sequence[str] | None
 Spec = TypeVar("Spec", Variant, Study)
@@ -63,6 +64,14 @@ class Entry(Labelled[Variant]):
         return not self.failed and not self.missing
 
     @property
+    def shortfall(self) -> str:
+        """Such as "ead failed on 4 of 6 seeds"."""
+        seeds = wording.count(len(self.spec["seeds"]), "seed")
+        if self.failed:
+            return f"{self.label} failed on {len(self.failed):,} of {seeds}"
+        return f"{self.label} has finished {len(self.done):,} of {seeds}"
+
+    @property
     def gaps(self) -> str:
         """Such as "seed 2 failed; seeds 3–4 missing"."""
         kinds = {"failed": list(self.failed), "missing": self.missing}
@@ -70,16 +79,20 @@ class Entry(Labelled[Variant]):
 
 
 class Snapshot:
-    def __init__(self, folder: Folder) -> None:
+    def __init__(
+        self, folder: Folder, manifest: Manifest | None = None, files: Sequence[str] | None = None
+    ) -> None:
+        """By default, of the folder's current sweep and all its files."""
         self.folder = folder
-        self.manifest = folder.manifest()
-        self.index = folder.index()
+        files = folder.files() if files is None else files  # first: a later sweep's files follow its manifest
+        self.manifest = manifest or folder.manifest()
+        self.index = counted(folder.rows(files), self.manifest["outdated"])
         self._columns: dict[str, list[Any]] = {}
 
     def column(self, name: str) -> list[Any]:
         """One column of the store's index."""
         if name not in self._columns:
-            self._columns[name] = self.index.column(name).to_pylist()
+            self._columns[name] = as_list(self.index[name])
         return self._columns[name]
 
     def by_seed(self, entry: Entry, name: str) -> dict[int, Any]:

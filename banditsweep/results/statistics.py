@@ -1,7 +1,7 @@
 """The arithmetic behind every interval and test. The unit of replication is always the seed."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cache
 
 import numpy as np
@@ -9,6 +9,7 @@ from scipy import special
 
 LEVEL = 0.05  # intervals cover 1 − LEVEL, and tests reject below it
 RESAMPLES = 2000
+ROUNDING = 1e-6  # the relative scatter that adding up float32 regrets leaves
 
 
 @dataclass(frozen=True, slots=True)
@@ -29,12 +30,16 @@ class Estimate:
         return self.mean + self.half
 
     @property
+    def is_constant(self) -> bool:
+        return self.sd <= ROUNDING * abs(self.mean)
+
+    @property
     def p(self) -> float:
         """The two-sided p-value of the t-test that the true mean is zero."""
         if self.n < 2:
             return np.nan
-        if self.sd == 0:
-            return float(self.mean == 0)
+        if self.is_constant:  # a t-test would be certain; all that is left to go by is the seeds' signs
+            return 2.0 ** (1 - self.n) if self.mean else 1.0
         return float(2 * special.stdtr(self.n - 1, -abs(self.mean) * self.n**0.5 / self.sd))
 
 
@@ -56,7 +61,9 @@ def estimate(values: np.ndarray) -> Estimate:
 
 def paired(first: dict[int, float], second: dict[int, float]) -> Estimate:
     """`first` − `second`, each a value by seed, over the seeds that both have."""
-    return estimate(np.array([value - second[seed] for seed, value in first.items() if seed in second]))
+    gap = estimate(np.array([value - second[seed] for seed, value in first.items() if seed in second]))
+    # A few seeds that differ by the same amount are a coincidence, and no interval of zero width.
+    return replace(gap, half=np.nan) if gap.is_constant and gap.mean and gap.p >= LEVEL else gap
 
 
 def holm(p: Sequence[float]) -> np.ndarray:

@@ -60,10 +60,10 @@ def _recipe(variants: list[Variant], done: Container[str], told: set[Study]) -> 
     if len(variants) > 1:
         known = {name: value for name, value in known.items() if name not in recipe.rules.tuned}
     yield from wrapped(_settings(recipe.rules, known), 8)
-    if recipe.source:
-        yield f"        {', '.join(recipe.rules.inherited)} from the winner of {recipe.source.place}"
+    if recipe.source and first.rules.inherited:
+        yield f"        {', '.join(first.rules.inherited)} from the winner of {recipe.source.place}"
     owners = {each.study: each for variant in variants for each in variant.lineage() if each.study}
-    for owner, group in groupby(owners.items(), lambda pair: pair[1].recipe):
+    for (owner, _), group in groupby(owners.items(), lambda pair: (pair[1].recipe, pair[0].space)):
         studies = [study for study, _ in group if study not in told]
         if studies:
             told.update(studies)

@@ -50,6 +50,7 @@ class Search:
 class Inherited:
     """Taken from the winner that `tuned_from` names."""
 
+    declared: bool = field(repr=False)  # as for `Search`
     place: str = field(repr=False)
 
 

@@ -29,13 +29,16 @@ def variant_entry(variant: Variant, names: dict[Study, str]) -> manifest.Variant
         algorithm=recipe.label,
         dataset_use=recipe.data.use,
         use=recipe.use,
+        dataset_revision=recipe.data.revision,
+        revision=recipe.algorithm.revision,
+        caveats=site.problem.caveats(site.rounds),
         arms=site.problem.shape.arms,
         rounds=site.rounds,
         dataset_settings=site.settings,
         settings=known_settings(variant),
         dataset_axes=recipe.data.rules.axes,
         axes=recipe.rules.axes,
-        tuned=recipe.rules.tuned,
+        tuned=variant.rules.tuned,
         study=names[study] if study else None,
         solo=recipe.experiment.solo,
         record=variant.setup(variant.settings or variant.stand_in).record if recipe.experiment.record else {},
@@ -47,7 +50,7 @@ def variant_entry(variant: Variant, names: dict[Study, str]) -> manifest.Variant
 
 def study_entry(study: Study, users: list[Variant], name: str) -> manifest.Study:
     first = users[0]
-    recipe, searched = first.recipe, first.recipe.rules.searched
+    recipe, searched = first.recipe, first.rules.searched
     return manifest.Study(
         name=name,
         experiment=recipe.experiment.label,
@@ -60,6 +63,7 @@ def study_entry(study: Study, users: list[Variant], name: str) -> manifest.Study
         axes=recipe.rules.axes,
         space={name: dimension.written for name, dimension in study.space.items()},
         sampler=study.tuning.sampler,
+        sampler_seed=study.tuning.sampler_seed,
         seeds=study.seeds,
         on_reported_seeds=on_reported_seeds(study, users),
         rungs=study.rungs,
@@ -75,6 +79,7 @@ def study_entry(study: Study, users: list[Variant], name: str) -> manifest.Study
         skipped=study.skipped,
         open=study.open,
         winner=study.points.index(study.winner) if study.winner else None,
+        fallback=study.fallback,
         edges=[] if study.open else study.edges,
     )
 
@@ -83,11 +88,11 @@ def known_settings(variant: Variant) -> dict[str, Any]:
     """All of its settings, less the tuned ones while there is no winner."""
     if variant.settings is not None:
         return variant.settings.model_dump(mode="json")
-    return _without(variant.stand_in, variant.recipe.rules.tuned)
+    return _without(variant.stand_in, variant.rules.tuned)
 
 
 def fixed_settings(study: Study, variant: Variant) -> dict[str, Any]:
-    rules = variant.recipe.rules
+    rules = variant.rules
     if study.points:
         return _without(study.points[0].setup.settings, rules.searched)
     return _without(variant.stand_in, rules.tuned)

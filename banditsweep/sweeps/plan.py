@@ -2,71 +2,45 @@
 
 import math
 from collections import defaultdict, deque
-from collections.abc import Container, Iterable, Iterator, Mapping, Sequence
+from collections.abc import Container, Iterable, Iterator, Mapping
 from dataclasses import replace
-from pathlib import Path
 from typing import Any
 
-from banditsweep.errors import InputError, suggest
+from banditsweep import __version__
+from banditsweep.errors import InputError
+from banditsweep.hashing import hash_of
 from banditsweep.manifest import Manifest
 from banditsweep.sweeps import describing, manifests
-from banditsweep.sweeps.fields import at
-from banditsweep.sweeps.idle import idle_notes
-from banditsweep.sweeps.recipes import Recipe, Recipes
-from banditsweep.sweeps.schema import matching, read_file
-from banditsweep.sweeps.sizing import check_size
-from banditsweep.sweeps.smoke import SMOKE_VARIANTS, shrink
-from banditsweep.sweeps.source import as_toml, read_source
+from banditsweep.sweeps.history import History, trials_under, upgrade_notes
+from banditsweep.sweeps.source import Source, as_toml
 from banditsweep.sweeps.study import Point, Results, Study
 from banditsweep.sweeps.trial import Setup, Trial, trials_of
-from banditsweep.sweeps.variants import Expansion, Variant
-
-
-def plan_sweep(
-    sweep: str | Path | Mapping[str, Any],
-    *,
-    set: Sequence[str] | Mapping[str, Any] = (),
-    only: Sequence[str] = (),
-    smoke: bool = False,
-    device: str = "cpu",
-) -> "Plan":
-    """Read and check a sweep and load its problems. Anything wrong with it raises `InputError`."""
-    source = read_source(sweep, set)
-    content = source.content
-    recipes = Recipes(*read_file(content), source.base)
-    check_size(recipes)
-    notes = list(idle_notes(recipes, content))
-    if smoke:
-        content = shrink(content)
-        recipes = Recipes(*read_file(content), source.base)
-    wanted = _chosen(recipes.reported, [only] if isinstance(only, str) else only)
-
-    expansion = Expansion(recipes.needed, source.base, smoke)
-    reported = []
-    for recipe in recipes.reported:
-        variants = expansion.variants[recipe]
-        for variant in variants[:: math.ceil(len(variants) / SMOKE_VARIANTS) if smoke else 1]:
-            variant.reported, variant.wanted = True, recipe in wanted
-            reported.append(variant)
-    notes += [*expansion.notes, *_data_notes(reported)]
-    return Plan(source.name, as_toml(content), device, list(dict.fromkeys(notes)), reported)
+from banditsweep.sweeps.variants import Variant
 
 
 class Plan:
     """Nothing here depends on the order of `tell`, so telling stored results replays every search."""
 
     def __init__(
-        self, name: str, source: str, device: str, notes: list[str], reported: list[Variant]
+        self,
+        source: Source,
+        device: str,
+        smoke: bool,
+        notes: list[str],
+        reported: list[Variant],
+        history: History,
     ) -> None:
-        self.name = name
+        self.name, self.base = source.name, source.base
         self.notes = notes
-        self._source = source
+        self._source = as_toml(source.content)
+        self._smoke, self._history = smoke, history
         self._device = device
         self._variants = reported
         self._results: Results = {}
         self._fresh: dict[str, Trial] = {}
         self._wanted: dict[str, bool] = {}  # for every trial known
         self._reported: set[str] = set()
+        self._redone: set[str] = set()
         self._users: dict[Study, list[Variant]] = defaultdict(list)  # all that take its winner directly
         self._wanted_studies: set[Study] = set()
         self._searches: dict[Study, Iterator[list[Point]]] = {}
@@ -77,17 +51,20 @@ class Plan:
         self._search_results = 0
 
         linked = self._link()
+        parts = dict.fromkeys((variant.recipe.algorithm, variant.site.problem) for variant in linked)
+        self.plugins = [part.plugin for pair in parts for part in pair if part.plugin]
+        fingerprints = [part.fingerprint for pair in parts for part in pair]
+        self.content = hash_of(__version__, self.name, self._source, device, smoke, fingerprints)[:16]
         for variant in linked:
             if variant.source is None:
                 self._begin(variant)
         self._advance()
         for variant in linked:
             variant.stand_in  # noqa: B018 (raises if it can never run)
-        _check_records(reported)
         self.notes += dict.fromkeys(
             f"The search for {users[0].recipe.label} skips points that break a rule: {study.broken_rule}"
             for study, users in self._users.items()
-            if study.skipped
+            if study.broken_rule
         )
 
     def take(self) -> list[Trial]:
@@ -117,6 +94,17 @@ class Plan:
         """False for a trial outside `--only`."""
         return self._wanted.get(trial_id, False)
 
+    def redoes(self, trial_id: str) -> bool:
+        return trial_id in self._redone
+
+    def redone_before(self) -> Iterable[str]:
+        """All that has run under `--redo`'s labels, also what waits on a search or has left the sweep."""
+        labels = {variant.recipe.labels for variant in self._variants if variant.redone}
+        return trials_under(labels, self._history) if labels else ()
+
+    def upgrade_notes(self, earlier: Manifest, stored: Container[str]) -> list[str]:
+        return upgrade_notes((variant for variant in self._variants if variant.wanted), earlier, stored)
+
     def is_reported(self, trial_id: str) -> bool:
         return trial_id in self._reported
 
@@ -133,10 +121,16 @@ class Plan:
                 coming.append((variant.setup(variant.stand_in), len(variant.recipe.experiment.seeds)))
         return coming
 
-    def manifest(self) -> Manifest:
+    def manifest(self, id: str = "", outdated: Mapping[str, str] = {}) -> Manifest:
+        """The arguments are for the store to settle."""
         self._advance()
         names = manifests.study_names(self._users)
         return Manifest(
+            id=id,
+            content=self.content,
+            outdated=dict(outdated),
+            version=__version__,
+            smoke=self._smoke,
             name=self.name,
             source=self._source,
             device=self._device,
@@ -196,6 +190,7 @@ class Plan:
                 lambda values, rounds: variant.search_setup(inherited | values, rounds),
                 self._results,
                 self._device,
+                self._history,
             )
             self._ready.append(study)
 
@@ -207,11 +202,13 @@ class Plan:
                 for variant in self._users[study]:
                     inherited = variant.inherited(variant.source.settings) if variant.source else {}
                     self._settle(
-                        variant, inherited | (study.winner.values if study.winner else {}), study.error
+                        variant,
+                        inherited | (study.winner.values if study.winner else study.fallback or {}),
+                        study.error,
                     )
                 continue
             trials = [trial for point in batch for trial in point.trials]
-            self._offer(trials, study in self._wanted_studies)
+            self._offer(trials, study in self._wanted_studies, any(v.redone for v in self._users[study]))
             awaited = {trial.id for trial in trials if trial.id not in self._results}
             for trial_id in awaited:
                 self._awaited[trial_id].append(study)
@@ -230,75 +227,16 @@ class Plan:
             trials = trials_of(variant.setup(variant.settings), variant.recipe.experiment.seeds, self._device)
             variant.trial_ids = [trial.id for trial in trials]
             self._reported.update(variant.trial_ids)
-            self._offer(trials, variant.wanted)
+            self._offer(trials, variant.wanted, variant.redone)
         for heir in variant.heirs:
             self._begin(heir)
 
-    def _offer(self, trials: list[Trial], wanted: bool) -> None:
+    def _offer(self, trials: list[Trial], wanted: bool, redone: bool) -> None:
+        if redone:
+            self._redone.update(trial.id for trial in trials)
         for trial in trials:
             before = self._wanted.get(trial.id)
             if before is None or (wanted and not before):
                 self._wanted[trial.id] = wanted
                 if trial.id not in self._results:
                     self._fresh[trial.id] = trial
-
-
-def _chosen(recipes: list[Recipe], only: Sequence[str]) -> set[Recipe]:
-    """Labels of one kind add up, labels of different kinds narrow each other, and "!label" leaves out."""
-    labels = {recipe: (recipe.data.label, recipe.label, recipe.experiment.label) for recipe in recipes}
-    kinds = list(zip(*labels.values(), strict=True))
-    known = dict.fromkeys(label for kind in kinds for label in kind)
-    named: dict[int, set[str]] = defaultdict(set)
-    excluded: set[str] = set()
-    for pattern in only:
-        negated, matches = matching(pattern, known, "--only")
-        kind = next(index for index, kind in enumerate(kinds) if not set(kind).isdisjoint(matches))
-        (excluded if negated else named[kind]).update(matches)
-    chosen = {
-        recipe
-        for recipe, own in labels.items()
-        if excluded.isdisjoint(own) and not any(some.isdisjoint(own) for some in named.values())
-    }
-    if not chosen:
-        raise InputError(f"--only: nothing in the sweep is {' and '.join(only)}. Leave one of them out.")
-    return chosen
-
-
-def _data_notes(variants: Iterable[Variant]) -> Iterator[str]:
-    """What the problems have to say; under the label alone, where that holds at several values of an axis."""
-    titles: dict[tuple[str, str], set[str]] = defaultdict(set)
-    for site, data, experiment in dict.fromkeys(
-        (v.site, v.recipe.data, v.recipe.experiment) for v in variants
-    ):
-        for sentence in site.problem.describe(site.rounds, experiment.seeds):
-            titles[data.label, sentence].add(site.title)
-    for (label, sentence), where in titles.items():
-        yield f"{where.pop() if len(where) == 1 else label}: {sentence}"
-
-
-def _check_records(variants: list[Variant]) -> None:
-    """Each name in an experiment's `record` must be offered by one of its algorithms, and must fit."""
-    offered: dict[Any, set[str]] = defaultdict(set)
-    for variant in variants:
-        recipe, shape = variant.recipe, variant.site.problem.shape
-        if not recipe.experiment.record:
-            continue
-        offered[recipe.experiment] |= variant.diagnostics(variant.stand_in)
-        setup = variant.setup(variant.stand_in)
-        for name, every in setup.record.items():
-            if every > setup.rounds:
-                raise InputError(
-                    f"{at(recipe.experiment.record_place, name)} = {every:,} would record nothing in the "
-                    f"{setup.rounds:,} rounds of {variant.site.title}. Record more often."
-                )
-        try:
-            recipe.algorithm.cost(setup.settings, shape, setup.rounds, setup.record)
-        except InputError as error:
-            raise InputError(f"{recipe.place}: {error}") from None
-    for experiment, names in offered.items():
-        for name in experiment.record:
-            if name not in names:
-                raise InputError(
-                    f"{at(experiment.record_place, name)}: no algorithm of {experiment.label} offers that "
-                    f"diagnostic. {suggest(name, sorted(names))}"
-                )

@@ -1,9 +1,11 @@
 """Which rules hold for each algorithm on each data set of each experiment. No data is read here."""
 
+import os
+from collections import defaultdict
 from collections.abc import Iterable, Iterator
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from pathlib import Path
-from typing import Any
+from typing import Any, cast
 
 from pydantic import BaseModel
 
@@ -11,6 +13,7 @@ from banditsweep.algorithms import registry as algorithm_registry
 from banditsweep.algorithms.algorithm import Algorithm
 from banditsweep.algorithms.model import ModelSettings
 from banditsweep.datasets import registry as dataset_registry
+from banditsweep.datasets.problem import DataSet
 from banditsweep.errors import InputError, suggest
 from banditsweep.settings import Settings
 from banditsweep.sweeps.fields import at, parse, table
@@ -39,6 +42,10 @@ class DataRecipe:
     rounds: int | str
     rounds_place: str
 
+    @property
+    def revision(self) -> int:
+        return cast(type[DataSet], self.rules.cls).revision
+
 
 @dataclass(frozen=True, eq=False)
 class Recipe:
@@ -49,6 +56,10 @@ class Recipe:
     algorithm: Algorithm
     rules: Rules
     source: "Recipe | None"  # whose winners it takes
+
+    @property
+    def labels(self) -> tuple[str, str, str]:
+        return self.experiment.label, self.data.label, self.label
 
     @property
     def place(self) -> str:
@@ -93,6 +104,7 @@ class Recipes:
             label: _resolve(algorithm_registry, use, base, "algorithms", label)
             for label, use in self._uses.items()
         }
+        self._tell_copies_apart(base)
         self._read_every_table()
         self.reported = [
             self._recipe(experiment, dataset, algorithm)
@@ -110,6 +122,16 @@ class Recipes:
         """An algorithm's entry, after each that it is `tuned_from`."""
         parent = self._parents[label]
         return [label] if parent is None else [*self.lineage(parent), label]
+
+    def _tell_copies_apart(self, base: Path) -> None:
+        """The same code in two folders may read different files there, so it shares no trial."""
+        holders: list[Any] = [*self._algorithms.values(), *self._datasets.values()]
+        folders = defaultdict(set)
+        for plugin in filter(None, (getattr(holder, "plugin", None) for holder in holders)):
+            folders[plugin.fingerprint].add(plugin.folder)
+        for holder in holders:
+            if (plugin := getattr(holder, "plugin", None)) and len(folders[plugin.fingerprint]) > 1:
+                holder.plugin = replace(plugin, place=os.path.relpath(plugin.folder, base.resolve()))
 
     def _read_every_table(self) -> None:
         """A mistake is refused even in a table that this run would not use."""
@@ -277,7 +299,7 @@ def _as_inherited(rules: dict[str, Rule], source: Rules, cls: type[Settings]) ->
     """
     common = cls.model_fields.keys() & source.cls.model_fields.keys()
     tuned = {
-        name: Inherited(rule.place)
+        name: Inherited(rule.declared, rule.place)
         for name, rule in [*rules.items(), *source.by_name.items()]
         if isinstance(rule, Search | Inherited) and name in common
     }

@@ -3,11 +3,15 @@
 from copy import copy
 from typing import Any
 
+from banditsweep.algorithms.model import ModelSettings
+from banditsweep.settings import Settings
+
 SMOKE_ROUNDS = 50
 SMOKE_POINTS = 3  # in one study
 SMOKE_VARIANTS = 100  # of one algorithm on one data set
 _SEEDS = 2
 _SEARCH_ROUNDS = 20
+_FIRST_FIT = 5  # the round by which a network has been trained, well within the shortest search
 
 
 def shrink(content: dict[str, Any]) -> dict[str, Any]:
@@ -18,6 +22,13 @@ def shrink(content: dict[str, Any]) -> dict[str, Any]:
     if "experiments" in content:
         small["experiments"] = {label: _shrink_run(entry) for label, entry in content["experiments"].items()}
     return small
+
+
+def fitting_early(settings: Settings) -> Settings:
+    """With one more fit near the start, where the schedule would let a run end untrained."""
+    if not isinstance(settings, ModelSettings) or next(settings.fit_rounds()) <= _FIRST_FIT:
+        return settings
+    return settings.model_copy(update={"early_rounds": _FIRST_FIT, "early_train_every": _FIRST_FIT})
 
 
 def _shrink_rounds(table: dict[str, Any], most: int = SMOKE_ROUNDS) -> dict[str, Any]:

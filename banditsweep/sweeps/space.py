@@ -1,6 +1,7 @@
 """The values that one setting may take in a search or along an axis: a list, or a range."""
 
 import math
+from collections.abc import Callable
 from dataclasses import dataclass
 from decimal import Decimal
 from typing import Any
@@ -50,6 +51,15 @@ class Choices:
     def at(self, unit: float) -> Any:
         """The value that lies at `unit`, from 0 to 1, along the list."""
         return self.values[min(int(unit * self.size), self.size - 1)]
+
+    def unit(self, value: Any) -> float:
+        """The inverse of `at`."""
+        return ([*map(identity, self.values)].index(identity(value)) + 0.5) / self.size
+
+    def spans(self, value: Any) -> bool:
+        if self.ordered and is_number(value):
+            return self.values[0] <= value <= self.values[-1]
+        return identity(value) in map(identity, self.values)
 
     def is_edge(self, value: Any, sampled: bool) -> bool:
         return self.ordered and self.size > 1 and value in (self.values[0], self.values[-1])
@@ -113,6 +123,18 @@ class Range(BaseModel):
         low, high = self.low - margin, self.high + margin
         value = low * (high / low) ** unit if self.log else low + (high - low) * unit
         return self._typed(min(max(tidy(value, 6), self.low), self.high))
+
+    def unit(self, value: float) -> float:
+        """The inverse of `at`."""
+        along: Callable[[float], float] = math.log if self.log else float
+        if self.step is not None and (size := self.size):
+            return (round((along(value) - along(self.low)) / along(self.step)) + 0.5) / size
+        margin = 0.5 if self.integer else 0
+        low, high = along(self.low - margin), along(self.high + margin)
+        return (along(value) - low) / (high - low)
+
+    def spans(self, value: Any) -> bool:
+        return is_number(value) and self.low <= value <= self.high
 
     def is_edge(self, value: Any, sampled: bool) -> bool:
         if sampled and self.step is None:

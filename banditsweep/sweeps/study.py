@@ -2,6 +2,7 @@
 
 import math
 from collections.abc import Callable, Iterator
+from contextlib import suppress
 from dataclasses import dataclass, replace
 from functools import cached_property
 from itertools import pairwise
@@ -9,6 +10,7 @@ from typing import Any
 
 from banditsweep.errors import InputError
 from banditsweep.settings import Settings
+from banditsweep.sweeps.history import History, Recall
 from banditsweep.sweeps.samplers import generations
 from banditsweep.sweeps.schema import Tuning
 from banditsweep.sweeps.smoke import SMOKE_POINTS
@@ -77,12 +79,18 @@ class Study:
         self.started = False
         self.open = True
         self.winner: Point | None = None
+        self.fallback: dict[str, Any] | None = None  # where all points tie: the values to run in its place
         self.error: str | None = None
         self._smoke = smoke
         self._size = planned_points(space, tuning)
+        self._later_sizes: list[int] = []  # of the further rungs that have begun
 
     def search(
-        self, setup_of: Callable[[dict[str, Any], int], Setup], results: Results, device: str
+        self,
+        setup_of: Callable[[dict[str, Any], int], Setup],
+        results: Results,
+        device: str,
+        history: History,
     ) -> Iterator[list[Point]]:
         """Batches of points. All of a batch's trials must be in `results` before the next is asked for.
 
@@ -91,15 +99,30 @@ class Study:
         """
         self.started = True
 
+        known: set[str] = set()
+
+        def trials(values: dict[str, Any]) -> list[Trial]:
+            return trials_of(setup_of(values, self.rungs[0]), self.seeds, device)
+
+        def ids_of(values: dict[str, Any]) -> list[str]:
+            with suppress(InputError):
+                return [trial.id for trial in trials(values)]
+            return []
+
         def accept(values: dict[str, Any]) -> Point | None:
             try:
-                return Point(values, trials_of(setup_of(values, self.rungs[0]), self.seeds, device), results)
+                point = Point(values, trials(values), results)
             except InputError as error:
                 self.skipped += 1
                 self.broken_rule = self.broken_rule or str(error)
                 return None
+            if point.trials[0].id in known:  # it differs from another only in a setting that is not in use
+                return None
+            known.add(point.trials[0].id)
+            return point
 
-        for batch in generations(self.space, self.tuning, accept):
+        recall = Recall(self, history if self.tuning.sampler == "tpe" else list, ids_of)
+        for batch in generations(self.space, self.tuning, accept, recall):
             if self._smoke:
                 batch = batch[:: max(1, math.ceil(len(batch) / SMOKE_POINTS))]
             self.points += batch
@@ -109,7 +132,10 @@ class Study:
         self._size = len(self.points)
 
         ranked = _ranked(self.points)
-        for rounds, size in zip(self.rungs[1:], self.sizes()[1:], strict=True):
+        is_tie = _all_tie(ranked)
+        for rung, rounds in enumerate(self.rungs[1:], 1):
+            size = len(ranked) if is_tie else self.sizes()[rung]  # a tie gives no ground to drop any
+            self._later_sizes.append(size)
             waiting, ranked = ranked, []
             while waiting and not ranked:  # if all that were kept fail, the next best get their turn
                 kept, waiting = set(waiting[:size]), waiting[size:]
@@ -125,7 +151,12 @@ class Study:
                 self.points += batch
                 yield batch
                 ranked = _ranked(batch)
-        if ranked:
+            is_tie = is_tie and _all_tie(ranked)
+        if is_tie:
+            usual = self._defaults(ranked[0])
+            is_safe = all(point.error is None for point in self.points) and ids_of(usual)
+            self.fallback, self.open = usual if is_safe else ranked[0].values, False
+        elif ranked:
             self.winner, self.open = ranked[0], False
         elif self.points:
             self.fail(f"every point of its search failed. The last said: {self.points[-1].error}")
@@ -138,7 +169,8 @@ class Study:
     def sizes(self) -> list[int]:
         """The points at each rung; at most that many, until the first rung is all known."""
         size = min(self._size, SMOKE_POINTS) if self._smoke else self._size
-        return field_sizes(size, self.rungs, self.tuning.keep)
+        *earlier, last = size, *self._later_sizes
+        return earlier + field_sizes(last, self.rungs[len(earlier) :], self.tuning.keep)
 
     def to_come(self) -> Iterator[tuple[int, int]]:
         """Each horizon, with the number of its trials that have not been handed out."""
@@ -156,9 +188,18 @@ class Study:
             name
             for name, value in self.winner.values.items()
             if self.space[name].is_edge(value, sampled)
+            and name in self.winner.setup.settings.used()
             and not _is_limit(cls, name, value)
             and not self._is_flat(name, self.winner.values)
         ]
+
+    def _defaults(self, first: Point) -> dict[str, Any]:
+        """Each searched setting's default, or else, if its space does not span that, its value in `first`."""
+        fields = type(first.setup.settings).model_fields
+        defaults = {name: fields[name].get_default(call_default_factory=True) for name in self.space}
+        return first.values | {
+            name: value for name, value in defaults.items() if self.space[name].spans(value)
+        }
 
     def _is_flat(self, name: str, won: dict[str, Any]) -> bool:
         """Whether another value of this one setting did exactly as well, so that a tie put it there."""
@@ -175,6 +216,10 @@ def _ranked(points: list[Point]) -> list[Point]:
     """Those that did not fail, best first. Of equals, the first asked leads, as in Optuna."""
     scored = [(regret, index) for index, point in enumerate(points) if (regret := point.regret) is not None]
     return [points[index] for _, index in sorted(scored)]
+
+
+def _all_tie(ranked: list[Point]) -> bool:
+    return len(ranked) > 1 and ranked[0].regret == ranked[-1].regret
 
 
 def _is_limit(cls: type[Settings], name: str, value: Any) -> bool:

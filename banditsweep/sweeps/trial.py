@@ -7,6 +7,7 @@ from hashlib import blake2b
 
 from banditsweep.algorithms.algorithm import Algorithm
 from banditsweep.datasets.problem import Problem
+from banditsweep.plugins import Plugin
 from banditsweep.settings import Settings
 
 _canonical = json.JSONEncoder(sort_keys=True, separators=(",", ":")).encode
@@ -24,6 +25,11 @@ class Setup:
     record: dict[str, int]  # only what this algorithm offers
     label: str  # for messages, such as "ead on shuttle"
 
+    @property
+    def plugins(self) -> list[Plugin]:
+        """The user's code that runs in it."""
+        return [each for each in (self.algorithm.plugin, self.problem.plugin) if each]
+
 
 @dataclass(frozen=True, slots=True, eq=False)
 class Trial:
@@ -36,7 +42,7 @@ def trials_of(setup: Setup, seeds: Iterable[int], device: str) -> list[Trial]:
     """A trial for each seed. Its id hashes all that can affect its result, and no label, order or path."""
     content = [
         setup.algorithm.fingerprint,
-        setup.settings.used(),
+        setup.settings.for_id(),
         setup.problem.fingerprint,
         setup.rounds,
         setup.solo,

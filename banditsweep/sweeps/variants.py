@@ -15,12 +15,14 @@ from banditsweep.seeding import generator
 from banditsweep.settings import Settings
 from banditsweep.sweeps import limits
 from banditsweep.sweeps.fields import at, explain, parse
+from banditsweep.sweeps.layers import Rules
 from banditsweep.sweeps.recipes import DataRecipe, Recipe
 from banditsweep.sweeps.reference import literal
-from banditsweep.sweeps.smoke import SMOKE_ROUNDS
+from banditsweep.sweeps.smoke import SMOKE_ROUNDS, fitting_early
 from banditsweep.sweeps.source import user_path
 from banditsweep.sweeps.space import identity
 from banditsweep.sweeps.study import Study
+from banditsweep.sweeps.suiting import suited
 from banditsweep.sweeps.trial import Setup
 
 
@@ -44,10 +46,13 @@ class Variant:
     recipe: Recipe
     site: Site
     given: dict[str, Any]
-    source: "Variant | None"
+    rules: Rules  # the recipe's, with default searches that suit `given`
+    smoke: bool
+    source: "Variant | None" = None
     study: Study | None = None
     reported: bool = False
     wanted: bool = False
+    redone: bool = False
     settings: Settings | None = None
     error: str | None = None
     trial_ids: list[str] = field(default_factory=list)
@@ -65,16 +70,17 @@ class Variant:
             variant = variant.source
 
     def inherited(self, winner: Settings | None) -> dict[str, Any]:
-        return {name: getattr(winner, name) for name in self.recipe.rules.inherited}
+        return {name: getattr(winner, name) for name in self.rules.inherited}
 
     def build(self, tuned: dict[str, Any]) -> Settings:
         """Its settings, given the tuned ones. Raises `InputError` if they break a rule or cannot run here."""
-        rules, algorithm = self.recipe.rules, self.recipe.algorithm
+        rules, algorithm = self.rules, self.recipe.algorithm
         values = rules.tied(self.given | tuned)
         try:
             settings = rules.cls.model_validate(values)
         except ValidationError as error:
             raise InputError(explain(error, values)) from None
+        settings = fitting_early(settings) if self.smoke else settings
         key = algorithm.stack_key(settings)
         if key not in self.site.checked:
             algorithm.check(settings, self.site.problem.shape)
@@ -120,7 +126,7 @@ class Variant:
             yield from (point.setup.settings for point in self.study.points[middle:])
             yield from (point.setup.settings for point in self.study.points[:middle])
             return
-        space = self.recipe.rules.space
+        space = self.rules.space
         places = generator(0, "stand-in").random((100, len(space))).tolist() if space else [[]]
         reason, found = self.error, False
         winners = self.source._possibilities() if self.source else ()
@@ -179,7 +185,7 @@ class Expansion:
             if rounds < data.rounds:
                 way_out = " Set repeat = true to go on." if "repeat" in data.rules.cls.model_fields else ""
                 self.notes.append(
-                    f"{title} stops at its last row, round {rounds:,} of {data.rounds:,}.{way_out}"
+                    f"{title} stops {problem.ending}, round {rounds:,} of {data.rounds:,}.{way_out}"
                 )
         elif problem.length is None or problem.length > limits.ROUNDS:
             extent = "has no last round" if problem.length is None else f"is past {limits.ROUNDS:,} rounds"
@@ -198,21 +204,30 @@ class Expansion:
         sources = {_coordinates(origin, each): each for each in self.variants[origin]} if origin else {}
         for site in sites:
             for given in recipe.rules.combinations():
-                variant = Variant(recipe, site, given, None)
+                variant = Variant(recipe, site, given, recipe.rules, self._smoke)
                 if origin:
                     variant.source = sources.get(_coordinates(origin, variant))
                     if variant.source is None:
                         raise InputError(_ambiguity(origin, variant))
-                if recipe.rules.space:
+                source = (variant.source.rules, variant.source.given) if variant.source else None
+                variant.rules = suited(
+                    recipe.rules, given, recipe.experiment.tuning.sampler != "grid", source
+                )
+                if idle := [name for name in recipe.rules.space if name not in variant.rules.space]:
+                    self.notes.append(
+                        f"The search for {variant.title} leaves out {' and '.join(idle)}: no effect under "
+                        "its other settings."
+                    )
+                if variant.rules.space:
                     variant.study = self._study(variant)
                 yield variant
 
     def _study(self, variant: Variant) -> Study:
         recipe, site = variant.recipe, variant.site
-        rules, tuning = recipe.rules, recipe.experiment.tuning
+        rules, tuning = variant.rules, recipe.experiment.tuning
         rungs = tuning.horizons(site.rounds, site.problem.length)
         if rungs != tuning.horizons(site.rounds, None):
-            self.notes.append(f"Searches on {site.title} stop at its last row, round {rungs[-1]:,}.")
+            self.notes.append(f"Searches on {site.title} stop {site.problem.ending}, round {rungs[-1]:,}.")
         seeds = tuning.seed_list(recipe.experiment.seeds)
         content = (sorted(variant.given.items()), rules.ties, rules.space, rules.inherited, rungs, seeds)
         method = (tuning.sampler, tuning.trials, tuning.keep, tuning.sampler_seed)

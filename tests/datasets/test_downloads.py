@@ -163,6 +163,27 @@ def test_arrays_are_prepared_once_and_again_if_damaged(tmp_path, monkeypatch):
     (array,) = tmp_path.rglob("a.npy")
     array.write_bytes(array.read_bytes()[:500])
     assert (get(), len(calls)) == (499_500, 2)
+    for count, (name, place) in enumerate([("a.npy", 4_000), ("a.npy", 21), ("facts.json", 3)], 3):
+        (file,) = tmp_path.rglob(name)
+        data = bytearray(file.read_bytes())
+        data[place] ^= 2
+        file.write_bytes(data)
+        assert (get(), len(calls)) == (499_500, count)
+
+
+def test_a_file_that_changes_while_it_is_prepared_is_not_cached(tmp_path):
+    (path := tmp_path / "raw").write_text("1")
+
+    def prepare(scratch):
+        path.write_text("2")
+        return cache.Prepared({}, {"read": path.read_text()})
+
+    with pytest.raises(InputError, match="changed while it was being read"):
+        cache.cached([str(path)], prepare, [path])
+    path.write_text("1")
+    assert cache.cached([str(path)], lambda _: cache.Prepared({}, {"read": "1"}), [path]).facts == {
+        "read": "1"
+    }
 
 
 def test_a_big_file_is_hashed_again_only_after_an_edit(tmp_path, monkeypatch):

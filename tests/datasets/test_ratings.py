@@ -22,14 +22,13 @@ def frame():
     )
 
 
-def numbered(signs, arms, zipf):
+def numbered(signs, arms, zipf, repeat=True):
     """A problem whose contexts are (user, item), from a matrix of −1, 0 and 1."""
     user, item = np.nonzero(signs)
     users, items = (np.arange(count)[:, None] for count in signs.shape)
     return Pairs(
         Prepared(pair_arrays(users, items, np.column_stack([user, item, signs[user, item]])), {}),
-        arms,
-        zipf,
+        resolve("yelp", None)(arms=arms, zipf=zipf, repeat=repeat),
         "",
     )
 
@@ -63,6 +62,33 @@ def test_users_follow_zipfs_law_by_activity():
     assert (
         stats.chisquare(counts[[4, 2, 0, 3]], 30_000 * stats.zipfian.pmf([1, 2, 3, 4], 1.5, 4)).pvalue > 1e-3
     )
+
+
+@pytest.mark.parametrize(("arms", "zipf"), [(2, 0.0), (10, 0.0), (4, 1.5), (3, 100.0)])
+def test_no_pair_is_shown_twice_and_the_rounds_end_when_they_run_out(arms, zipf):
+    signs = np.random.default_rng(1).choice([-1, 0, 1], (60, 150), p=[0.1, 0.3, 0.6])
+    problem = numbered(signs, arms, zipf, repeat=False)
+    low, high = ((signs == kind).sum(axis=1 if zipf else None) for kind in (-1, 1))
+    assert problem.length == np.minimum(low, high // (arms - 1)).sum()
+    block = rounds_of(problem, 10**6)
+    user, item = np.moveaxis(block.contexts.astype(int), 2, 0)
+    assert len(np.unique(user * 150 + item)) == user.size == problem.length * arms
+    assert np.array_equal(signs[user, item], 1 - 2 * block.expected)
+    assert (block.expected.sum(axis=1) == 1).all() and (user == user[:, :1]).all() == bool(zipf)
+    assert stats.chisquare(block.expected.sum(axis=0, dtype=float)).pvalue > 1e-3
+    assert not np.array_equal(block.items, rounds_of(problem, 10**6, seed=1).items)
+
+
+def test_without_repeats_users_follow_zipfs_law_while_their_pairs_last():
+    signs = np.zeros((4, 60), int)
+    for user, count in enumerate([40, 60, 30, 50]):
+        signs[user, :count] = np.resize([1, -1], count)
+    problem = numbered(signs, 2, 1.5, repeat=False)
+    users = np.concatenate([rounds_of(problem, 15, seed).contexts[:, 0, 0] for seed in range(400)])
+    counts = np.bincount(users.astype(int))[[1, 3, 0, 2]]
+    assert stats.chisquare(counts, 6_000 * stats.zipfian.pmf([1, 2, 3, 4], 1.5, 4)).pvalue > 1e-3
+    with pytest.raises(InputError, match=r"39 high ratings of one user.*at most 30.*repeat = true"):
+        numbered(signs, 40, 1.5, repeat=False)
 
 
 def test_features_match_a_dense_svd():
@@ -103,7 +129,7 @@ def test_filtering_matches_pandas(frame):
     ranked = pd.DataFrame(
         {"user": top("userId", 15), "item": top("movieId", 20), "rating": frame.rating}
     ).dropna()
-    problem = load("ratings", path=frame, top_users=15, top_items=20, holdout=0.0)
+    problem = load("ratings", path=frame, top_users=15, top_items=20, holdout=0.0, repeat=True)
     block = rounds_of(problem, 3_000)
     users = {row.tobytes(): index for index, row in enumerate(problem.features[20:])}
     for pays, wanted in ((1, ranked.rating < 2), (0, ranked.rating > 4)):

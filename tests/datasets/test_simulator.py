@@ -1,4 +1,5 @@
 import pickle
+from functools import partial
 
 import numpy as np
 import pytest
@@ -30,14 +31,14 @@ def test_it_is_called_in_blocks_with_its_settings(simulate, tmp_path):
     (tmp_path / "sim.py").unlink()
     block = rounds_of(pickle.loads(pickle.dumps(problem)), 600, seed=5)
     assert np.array_equal(block.contexts, generator(5, "rounds").random((600, 4, 2)).astype(np.float32))
-    assert np.array_equal(block.expected, block.contexts[:, :, 0])
+    assert np.array_equal(block.expected, generator(5, "rounds").random((600, 4, 2))[:, :, 0])
     assert block.rewards is None
 
 
 def test_noise_is_added_to_the_same_rounds(simulate):
     noisy = rounds_of(simulate(UNIFORM, "arms=3", reward_noise=0.5), 9_000)
     clicks = rounds_of(simulate(UNIFORM, "arms=3", reward_draw="bernoulli"), 9_000)
-    assert np.array_equal(noisy.expected, clicks.expected)
+    assert np.array_equal(noisy.expected.astype(np.float32), clicks.expected)
     assert (noisy.rewards - noisy.expected).std() == pytest.approx(0.5, rel=0.03)
     assert set(np.unique(clicks.rewards)) == {0, 1}
     assert clicks.rewards[clicks.expected > 0.8].mean() == pytest.approx(0.9, abs=0.02)
@@ -87,6 +88,7 @@ def test_a_broken_simulator_is_refused_before_any_trial(simulate, body, message)
 
 def test_weights_that_change_with_every_block_are_pointed_out(simulate):
     body = "w = {}.normal(size=2); x = rng.normal(size=(n, 3, 2)); return x - x.max(), x @ w"
+    simulate = partial(simulate, rescale_rewards=False)
     (note,) = simulate(body.format("rng")).describe(1_000, [0])
     assert "changes every 256 rounds" in note
     assert simulate(body.format("world"), "world").describe(1_000, [0]) == []

@@ -3,6 +3,7 @@
 from pathlib import Path
 
 import numpy as np
+import pandas as pd
 import pytest
 
 import banditsweep
@@ -27,7 +28,13 @@ def test_yelp_gives_the_reference_figures(real_data, tmp_path):
 
 
 def test_movielens_runs_at_each_size_and_the_leak_flatters(real_data, tmp_path):
-    movielens = {"edition": "small", "arms": [10, 20, 100], "zipf": [0, 1.5], "holdout": [0, 0.5]}
+    movielens = {
+        "edition": "small",
+        "arms": [10, 20, 100],
+        "zipf": [0, 1.5],
+        "holdout": [0, 0.5],
+        "repeat": True,
+    }
     trials = run(tmp_path, {"movielens": movielens}, {"linucb": {}}, 2_000, 1)
     regret = trials.pivot(index=["arms", "dataset_zipf"], columns="dataset_holdout", values="regret")
     assert len(regret) == 6
@@ -56,3 +63,23 @@ def test_the_manuals_simulator_can_be_learnt(tmp_path):
 def test_the_manual_has_every_problem_and_setting(use):
     manual = "".join((DOCS / page).read_text("utf-8") for page in ("problems.md", "own-data.md"))
     assert not [name for name in (use, *resolve(use, Path()).model_fields) if f"`{name}`" not in manual]
+
+
+@pytest.mark.parametrize("zipf", [0, 1.5])
+def test_nothing_beats_random_on_shuffled_ratings(real_data, tmp_path, zipf):
+    frame = pd.read_csv(real_data / "movielens/ml-latest-small/ratings.csv")
+    frame["rating"] = np.random.default_rng(0).permutation(frame.rating)
+    noise = {"use": "ratings", "path": frame, "zipf": zipf}
+    trials = run(tmp_path, {"noise": noise}, {"ead": {}, "noisy_mean": {}}, 10_000, 20)
+    assert 500 < trials.rounds[0] < 1_300
+    assert (trials.regret / trials.rounds).groupby(trials.algorithm).mean().tolist() == pytest.approx(
+        [0.9] * 2, abs=0.007
+    )
+
+
+def test_a_run_and_its_report_say_what_flatters_a_ratings_problem(real_data, tmp_path, capsys):
+    small = {"use": "movielens", "edition": "small"}
+    run(tmp_path, {"yelp": {}, "fair": small, "paper": small | {"repeat": True}}, {"random": {}}, 2_000, 1)
+    assert "fair stops where its pairs run out, round 1,2" in capsys.readouterr().err
+    page = Path(banditsweep.load(tmp_path).report()).read_text()
+    assert '"warning">yelp, paper: Pairs repeat' in page and '"warning">yelp: The features leak' in page

@@ -151,7 +151,7 @@ def test_a_number_can_stand_for_an_empty_cell(table):
 
 
 def test_rewards_columns(table):
-    problem = table("x;b;a\n1;0,5;2\n2;4;-1\n", rewards=["A", "b"])
+    problem = table("x;b;a\n1;0,5;2\n2;4;-1\n", rewards=["A", "b"], rescale_rewards=False)
     assert problem.rewards.tolist() == [[2, 0.5], [-1, 4]]
     assert not problem.shape.one_pays
     assert not problem.shape.unit_rewards

@@ -127,7 +127,7 @@ def wait_until(condition, seconds=120):
 
 
 def stored(out):
-    return Folder(out).index().num_rows
+    return Folder(out).rows().num_rows
 
 
 def everything(out):

@@ -60,8 +60,7 @@ def test_every_command_works_on_a_bucket_and_keeps_its_credentials_out(tmp_path,
     written = [folder.read(name) for name in ("sweep.json", "studies.log")]
     written += [
         str(banditsweep.load(OUT).trials.to_dict()),
-        str(folder.index().to_pylist()),
-        str(folder.provenance()),
+        str(folder.rows().to_pylist()),
     ]
     banditsweep.load(OUT).report()
     for text in map(str, [*said, *written, folder.read("report.html")]):

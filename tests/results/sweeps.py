@@ -5,6 +5,7 @@ import zlib
 
 import numpy as np
 
+from banditsweep import __version__
 from banditsweep.outcome import Outcome, Recording
 from banditsweep.results.results import Results
 from banditsweep.results.store import Folder, Machine, Writer
@@ -34,7 +35,8 @@ class Sweep:
     def __init__(self, out, name="handmade"):
         self.folder = Folder(out)
         self.manifest = {"name": name, "source": "rounds = 1", "device": "cpu", "notes": []}
-        self.manifest |= {"variants": [], "studies": []}
+        self.manifest |= {"variants": [], "studies": [], "id": "0", "content": "0", "outdated": {}}
+        self.manifest |= {"version": __version__, "smoke": False}
         self.outcomes = {}
         self._waiting = []
 
@@ -46,7 +48,7 @@ class Sweep:
             for name, value in changes.items():
                 setattr(made, name, value)
             self.outcomes[trial_id] = made
-            self._waiting.append((trial_id, seed, rounds, Machine("desk", hardware, (("numpy", "2.0"),))))
+            self._waiting.append((trial_id, seed, rounds, Machine("desk", hardware, '{"numpy": "2.0"}')))
         return trial_id
 
     def add(self, algorithm, miss=0.3, *, failed=(), missing=(), stack_size=1, hardware="Abacus", **spec):
@@ -57,6 +59,7 @@ class Sweep:
             "algorithm": algorithm,
             "dataset_use": "synthetic",
             "use": algorithm,
+            "caveats": [],
             "arms": 4,
             "rounds": 300,
             "dataset_settings": {},
@@ -117,7 +120,7 @@ class Sweep:
             }
             | {"arms": 4, "dataset_settings": {}, "settings": {"width": 8}, "dataset_axes": [], "axes": []}
             | {"space": space, "sampler": sampler, "seeds": seeds, "on_reported_seeds": False, "rungs": [100]}
-            | {"points": asked, "skipped": 0, "open": False, "winner": winner, "edges": []}
+            | {"points": asked, "skipped": 0, "open": False, "winner": winner, "edges": [], "fallback": None}
         )
         won = points[winner]
         return self.add(

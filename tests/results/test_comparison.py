@@ -1,12 +1,8 @@
-from types import SimpleNamespace
-
 import numpy as np
 import pytest
 from scipy import stats
 
 from banditsweep.errors import InputError
-from banditsweep.results.comparison import compare
-from banditsweep.results.snapshot import Entry
 from tests.results.sweeps import Sweep
 
 
@@ -36,7 +32,8 @@ def test_differences_pair_the_seeds_that_both_finished(handmade):
         assert row.pairs == (3 if row.algorithm == "a_b%" else 4)
         assert (row.p, row.low, row.high) == pytest.approx((test.pvalue, *test.confidence_interval()))
     assert table.p_holm.min() == pytest.approx(7 * table.p.min())
-    assert table.set_index("algorithm").verdict["random"] == "worse"
+    assert set(table.verdict) == {"unclear"}  # the baseline failed on a seed
+    assert results.differences("a_b%", dataset="toy").set_index("algorithm").verdict["random"] == "worse"
     assert list(results.differences("random", dataset="toy", algorithm="ead").verdict) == ["better"]
 
 
@@ -51,19 +48,20 @@ def test_a_variant_that_lacks_seeds_is_never_best(tmp_path):
     summary = results.summary()
     assert set(summary.algorithm[summary.best]) == {"steady"}
     assert not summary.tied.any()
-    assert results.across().algorithm[0] == "steady"
+    across = results.across().set_index("algorithm")
+    assert list(across.index[:2]) == ["steady", "poor"]
+    assert list(across.mean_rank.fillna(0)) == [1, 2, 0, 0] and not across.wins.any()
     assert not results.summary(algorithm=["lucky", "late"]).best.any()
 
 
-def test_a_truly_best_variant_is_seldom_called_worse():
-    rng = np.random.default_rng(0)
-    spec = {"experiment": "main", "rounds": 1}
-    entries = [Entry(spec, "toy", {}, str(i), {}) for i in range(8)]
-    snapshot = SimpleNamespace(
-        column=lambda name: [], by_seed=lambda entry, name: dict(enumerate(rng.normal(size=5)))
-    )
-    firsts = [compare(snapshot, entries)[0][0] for _ in range(1500)]
-    assert np.mean([not (score.best or score.tied) for score in firsts]) < 0.05
+def test_a_win_is_a_lead_that_is_shown(tmp_path):
+    sweep = Sweep(tmp_path)
+    for dataset, miss in (("close", 0.305), ("clear", 0.7)):
+        sweep.add("a", 0.3, dataset=dataset)
+        sweep.add("b", miss, dataset=dataset)
+    results = sweep.save()
+    assert results.summary().best.sum() == 2
+    assert results.across().set_index("algorithm").wins.to_dict() == {"a": 1, "b": 0}
 
 
 def test_across_problems(tmp_path):

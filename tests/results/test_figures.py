@@ -49,7 +49,8 @@ def by_round(results, experiment, column):
 
 def test_regret(handmade):
     figure, curves = handmade[1].plot_regret(), by_round(handmade[1], "main", "c.regret")
-    assert traces(figure).keys() == curves.keys()
+    assert traces(figure).keys() == {key for key in curves if key[1] != "=1+1"}  # which failed on a seed
+    assert traces(handmade[1].plot_regret(algorithm="=1+1"))
     assert all(trace.x[0] == 0 and trace.x[-1] == 300 for trace in figure.data)
     check_bands(figure, lambda *key: np.pad(curves[key[:2]].cumsum(1), ((0, 0), (1, 0)))[:, key[2]])
 
@@ -162,7 +163,7 @@ def test_compute_and_its_front(handmade, cost, column, experiment):
     _, results = handmade
     table = results.sql(
         f"WITH m AS (SELECT problem, variant, avg({column}) AS x, avg(regret) AS y, "
-        "count(regret) = 5 AS whole FROM trials WHERE experiment = ? GROUP BY ALL) "
+        "count(regret) = 5 AS whole FROM trials WHERE experiment = ? AND variant != '=1+1' GROUP BY ALL) "
         "SELECT *, whole AND NOT EXISTS (FROM m o WHERE o.whole "
         "AND o.problem = m.problem AND o.x <= m.x AND o.y <= m.y AND (o.x < m.x OR o.y < m.y)) AS front "
         "FROM m ORDER BY x",
@@ -188,7 +189,9 @@ def test_differences(handmade, baseline):
         [baseline or best],
     )
     points = traces(results.plot_differences(baseline, dataset="toy"))
-    assert len(points) == len(table) == 7
+    # One failed on a seed. Another has yet to finish one, so it is not ranked against the best.
+    table = table[~table.variant.isin(["=1+1", "a_b%"] if baseline is None else [])]
+    assert len(points) == len(table) == (5 if baseline is None else 7)
     for row in table.itertuples():
         point, half = points["toy", row.variant], stats.t.ppf(0.975, row.n - 1) * row.sd / row.n**0.5
         assert (point.x[0], point.error_x.array[0]) == pytest.approx((row.gap, half))

@@ -95,12 +95,13 @@ def test_a_trial_stored_twice_has_one_curve(tmp_path):
     sweep = Sweep(tmp_path)
     (trial_id,) = sweep.add("a", seeds=[0])["trial_ids"]
     results = sweep.save()
-    for again in (outcome(np.random.default_rng(0), 300, 0.9), Outcome(error="lost")):
+    latest = outcome(np.random.default_rng(0), 300, 0.9)
+    for again in (latest, Outcome(error="lost")):
         with Writer(sweep.folder) as store:
             store.add(trial_id, again, seed=0, rounds=300)
     assert list(results.sql("SELECT count(*), sum(regret) FROM curves").iloc[0]) == [
         300,
-        sweep.outcomes[trial_id].regret,
+        latest.regret,
     ]
 
 

@@ -66,7 +66,7 @@ def test_the_report_works_offline_in_a_browser(handmade):
         assert overlaps == []
 
         regret = page.locator("#figure-main-regret")
-        assert regret.locator(".legendtext").all_text_contents() == ["ead", *LABELS, "random"]
+        assert regret.locator(".legendtext").all_text_contents() == ["ead", LABELS[0], *LABELS[2:], "random"]
         drawn = regret.locator(".plot").evaluate(
             "p => p._fullData.find(t => t.showlegend && t.name == 'ead').y.at(-1)"
         )

@@ -1,3 +1,5 @@
+import itertools
+
 import numpy as np
 import pytest
 from hypothesis import given, settings
@@ -37,7 +39,12 @@ def test_pairs_are_the_seeds_that_both_have():
 
 def test_differences_without_spread():
     assert statistics.estimate(np.zeros(4)).p == 1
-    assert statistics.estimate(np.ones(4)).p == 0
+    for seeds, noise in itertools.product((2, 4, 8), (0, 1e-9)):
+        gap = statistics.paired(
+            {seed: 7 + noise * seed for seed in range(seeds)}, dict.fromkeys(range(seeds), 4)
+        )
+        assert gap.p == pytest.approx(stats.binomtest(seeds, seeds).pvalue)
+        assert (gap.low > 0) == (seeds == 8)
 
 
 def test_holm_by_hand():

@@ -1,5 +1,6 @@
 """The store, against plain pyarrow, pandas and DuckDB."""
 
+import json
 import subprocess
 import sys
 
@@ -11,6 +12,7 @@ import pytest
 from banditsweep import InputError
 from banditsweep.outcome import Outcome, Recording
 from banditsweep.results.store import Folder, StoreError, Writer, writer
+from banditsweep.results.store.folder import counted, file_name
 
 
 def outcome(seed, rounds=50):
@@ -44,7 +46,7 @@ def test_trials_come_back_exactly_across_row_groups_and_files(tmp_path, monkeypa
     assert len(folder.files()) > 2
 
     wanted = ["007", "008", "031", "bad", "absent"]
-    tables = folder.curves(wanted, ["arms", "rewards", "regrets", "recordings"])
+    tables = folder.curves(folder.rows(), wanted, ["arms", "rewards", "regrets", "recordings"])
     rows = {row["trial_id"]: row for table in tables for row in table.to_pylist()}
     assert list(rows) == wanted[:4] and rows.pop("bad")["arms"] is None
     for trial_id, row in rows.items():
@@ -56,36 +58,57 @@ def test_trials_come_back_exactly_across_row_groups_and_files(tmp_path, monkeypa
         ]
 
     regrets = [each.regret for each in outcomes.values()]
-    assert folder.index()["regret"].to_pylist() == [*regrets, None]
+    assert folder.rows()["regret"].to_pylist() == [*regrets, None]
     assert pd.read_parquet(tmp_path / "store").regret.dropna().tolist() == regrets
     assert duckdb.sql(f"select count(*), min(seed) from '{tmp_path}/store/*.parquet'").fetchall() == [
         (41, 2**40)
     ]
-    [provenance] = folder.provenance()
-    assert provenance["libraries"]["numpy"] == np.__version__ and provenance["hardware"]
+    first = folder.rows().to_pylist()[0]
+    assert json.loads(first["libraries"])["numpy"] == np.__version__ and first["hardware"]
 
 
-def test_of_repeated_ids_the_first_success_counts_or_else_the_last_failure(tmp_path):
+def counting(folder, outdated=()):
+    rows = counted(folder.rows(), dict(outdated)).to_pylist()
+    return {row["trial_id"]: row["error"] or row["regret"] for row in rows}
+
+
+def test_of_repeated_ids_the_latest_success_counts_or_else_the_latest_failure(tmp_path, monkeypatch):
     folder = Folder(tmp_path)
     fill(folder, {"a": Outcome(error="first"), "b": outcome(1), "c": Outcome(error="first")})
     fill(folder, {"a": outcome(2), "b": Outcome(error="late"), "c": Outcome(error="second")})
+    monkeypatch.setattr("time.time_ns", lambda: 10**18)  # a clock that has been set back
     fill(folder, {"a": outcome(3)})
-    found = {row["trial_id"]: row["error"] or row["regret"] for row in folder.index().to_pylist()}
-    assert found == {"a": outcome(2).regret, "b": outcome(1).regret, "c": "second"}
-    [table] = folder.curves(["a"], ["arms"])
-    assert table["arms"].to_pylist() == [outcome(2).arms.tolist()]
+    assert counting(folder) == {"a": outcome(3).regret, "b": outcome(1).regret, "c": "second"}
+    [table] = folder.curves(counted(folder.rows(), {}), ["a"], ["arms"])
+    assert table["arms"].to_pylist() == [outcome(3).arms.tolist()]
+
+
+def test_withdrawn_and_outdated_rows_do_not_count(tmp_path):
+    folder = Folder(tmp_path)
+    with Writer(folder) as store:
+        for seed, (trial_id, inputs) in enumerate(["ax", "ay", "bx", "cy", "dx"]):
+            store.add(trial_id, outcome(seed), seed=0, rounds=50, inputs=inputs)
+        store.withdraw("b")
+        store.withdraw("d")
+        store.add("d", Outcome(error="anew"), seed=0, rounds=50)
+    outdated = {"y": file_name(folder.files()[0])}
+    assert counting(folder) == {"a": outcome(1).regret, "c": outcome(3).regret, "d": "anew"}
+    assert counting(folder, outdated) == {"a": outcome(0).regret, "d": "anew"}
+    with Writer(folder) as store:  # what a run computes counts, whatever it thought of such inputs before
+        store.add("c", outcome(9), seed=0, rounds=50, inputs="y")
+    assert counting(folder, outdated)["c"] == outcome(9).regret
 
 
 def test_a_flipped_bit_anywhere_is_found_and_never_read_as_a_curve(tmp_path):
     folder = Folder(tmp_path)
     fill(folder, {"a": outcome(0, rounds=2000)})
     [file] = (tmp_path / "store").glob("*.parquet")
-    sound = file.read_bytes()
+    sound, index = file.read_bytes(), folder.rows()
     for place in range(0, len(sound), 211):
         file.write_bytes(sound[:place] + bytes([sound[place] ^ 4]) + sound[place + 1 :])
         assert folder.is_damaged(str(file))
         try:
-            tables = list(folder.curves(["a"], ["regrets"]))
+            tables = list(folder.curves(index, ["a"], ["regrets"]))
         except StoreError as error:
             assert file.name in str(error)
         else:
@@ -98,16 +121,16 @@ def test_readers_name_a_truncated_file_and_go_on(tmp_path, caplog):
     [file] = (tmp_path / "store").glob("*.parquet")
     fill(folder, {"b": outcome(1)})
     file.write_bytes(file.read_bytes()[:100])
-    assert folder.index()["trial_id"].to_pylist() == ["b"]
+    assert folder.rows()["trial_id"].to_pylist() == ["b"]
     assert f"{file.name} is damaged" in caplog.text
 
 
 def test_a_newer_store_is_refused_untouched(tmp_path):
     fill(Folder(tmp_path), {"a": outcome(0)})
-    (tmp_path / "store/_format.json").write_text('{"format": 2}')
+    (tmp_path / "store/_format.json").write_text('{"format": 3}')
     before = contents(tmp_path)
     for use in (Folder(tmp_path).manifest, Writer(Folder(tmp_path)).__enter__):
-        with pytest.raises(InputError, match=r"format 2.*Upgrade"):
+        with pytest.raises(InputError, match=r"format 3.*Upgrade"):
             use()
     assert contents(tmp_path) == before
 
@@ -116,7 +139,7 @@ def test_a_second_writer_is_refused_until_the_first_is_done(tmp_path):
     with Writer(Folder(tmp_path)), pytest.raises(InputError, match="Another run"):
         fill(Folder(tmp_path), {"a": outcome(0)})
     fill(Folder(tmp_path), {"b": outcome(0)})
-    assert Folder(tmp_path).index()["trial_id"].to_pylist() == ["b"]
+    assert Folder(tmp_path).rows()["trial_id"].to_pylist() == ["b"]
 
 
 @pytest.mark.parametrize(
@@ -139,6 +162,6 @@ def test_bad_addresses_are_refused_without_repeating_a_secret(address, message):
 def test_reading_the_index_imports_no_pandas(tmp_path):
     fill(Folder(tmp_path), {"a": outcome(0)})
     fill(Folder(tmp_path), {"a": outcome(0)})
-    code = "import sys, banditsweep.results.store as s; s.Folder(sys.argv[1]).index(); print(*sys.modules)"
+    code = "import sys, banditsweep.results.store as s; s.Folder(sys.argv[1]).rows(); print(*sys.modules)"
     modules = subprocess.check_output([sys.executable, "-c", code, tmp_path], text=True).split()
     assert "pyarrow" in modules and "pandas" not in modules

@@ -12,7 +12,7 @@ from banditsweep.cli import app
 from banditsweep.datasets import registry as datasets
 from banditsweep.errors import InputError
 from banditsweep.settings import Settings, setting
-from banditsweep.sweeps.plan import plan_sweep
+from banditsweep.sweeps.planning import plan_sweep
 from banditsweep.sweeps.reference import settings_table
 from banditsweep.sweeps.schema import Tuning
 from banditsweep.sweeps.source import presets

@@ -1,5 +1,6 @@
 """A trial is its content, and an edit to a sweep leaves every other trial as it was."""
 
+import hashlib
 import os
 import subprocess
 import sys
@@ -7,7 +8,8 @@ import sys
 import pytest
 
 from banditsweep.algorithms.registry import resolve
-from banditsweep.sweeps.plan import plan_sweep
+from banditsweep.settings import setting
+from banditsweep.sweeps.planning import plan_sweep
 from tests.sweeps.support import WHEEL, ids
 
 BASE = WHEEL + "[algorithms.ead]\nbeta = 1.0\nwidth = 8"
@@ -17,6 +19,8 @@ class Mine:
     def select(self, contexts): return 0
     def update(self, context, arm, reward): ...
 """
+RELEASED = """random greedy ead eap npr neural_epsilon neural_ucb neural_ts neural_linear ee_net dqn squarecb
+ensemble linucb lints approx_linucb approx_lints noisy_mean"""
 ROWS = "x,y\n" + "".join(f"{row / 7:.3f},{'ab'[row % 2]}\n" for row in range(40))
 
 
@@ -84,10 +88,43 @@ def test_another_process_finds_the_same_ids_and_plans_a_grid_without_heavy_impor
     text = BASE + "\ntune.zeta = [0.1, 1.0]\ntune.schedule = ['fixed', 'decaying']"
     (tmp_path / "s.toml").write_text(text)
     code = (
-        "import sys; from banditsweep.sweeps.plan import plan_sweep\n"
+        "import sys; from banditsweep.sweeps.planning import plan_sweep\n"
         "print(*(trial.id for trial in plan_sweep(sys.argv[1]).take()))\n"
         "assert not {'optuna', 'torch', 'ray', 'pandas'} & sys.modules.keys()"
     )
     command = [sys.executable, "-c", code, tmp_path / "s.toml"]
     output = subprocess.check_output(command, env=os.environ | {"PYTHONHASHSEED": "5"}, text=True)
     assert set(output.split()) == ids(text)
+
+
+def test_a_new_setting_at_its_neutral_value_changes_no_id(monkeypatch):
+    before, policy = ids(BASE), resolve("ead").policy
+
+    class Extended(policy.Settings):
+        momentum: float = setting(0.0, "Added later", neutral=0.0)
+
+    monkeypatch.setattr(policy, "Settings", Extended)
+    assert ids(BASE) == before
+    assert ids(BASE, set=["algorithms.ead.momentum=0.9"]).isdisjoint(before)
+
+
+def test_the_ids_of_version_0_1_still_hold(tmp_path):
+    """If this fails, mark a new setting as `neutral`, or else raise the `revision` of what has changed."""
+    (tmp_path / "rows.csv").write_text(ROWS)
+    (tmp_path / "pay.csv").write_text(
+        "x,a,b\n" + "".join(f"{i / 7:.3f},{i % 3},{i % 5}\n" for i in range(40))
+    )
+    stars = "".join(f"{i % 13},{i // 13},{1 + i * i % 5}\n" for i in range(260))
+    (tmp_path / "stars.csv").write_text(f"user,item,rating\n{stars}")
+    old = {"use": "table", "scaling": "standard"}
+    datasets = {name: {} for name in ("wheel", "gaussian", "synthetic", "digits")} | {
+        "right": old | {"path": tmp_path / "rows.csv", "correct_arm": "y"},
+        "paid": old | {"path": tmp_path / "pay.csv", "rewards": ["a", "b"], "rescale_rewards": False},
+        "ratings": {"path": tmp_path / "stars.csv", "repeat": True},
+    }
+    trials = plan_sweep(
+        {"seeds": 1, "datasets": datasets, "algorithms": {name: {} for name in RELEASED.split()}}
+    ).take()
+    assert (
+        hashlib.sha256("".join(trial.id for trial in trials).encode()).hexdigest()[:16] == "3618958b7e27b447"
+    )

@@ -77,7 +77,7 @@ def test_a_point_that_fails_on_one_seed_never_wins(failure):
 @pytest.mark.parametrize(("order", "shuffle"), [("[1, 2, 3]", 1), ("[3, 1, 2]", 2), ("[2, 3, 1]", None)])
 def test_ties_go_to_the_smallest_values(order, shuffle):
     planned = plan(LINUCB + f"tune.alpha = {order}" + ONE_RUNG)
-    drive(planned, lambda trial: 5.0, shuffle)
+    drive(planned, lambda trial: 5.0 + (trial.setup.settings.alpha == 3), shuffle)
     assert winner(planned) == {"alpha": 1}
 
 

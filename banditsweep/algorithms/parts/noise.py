@@ -1,6 +1,7 @@
 """The paper's noise schedule (its Eq. 6), and the two that it is compared with."""
 
 import math
+from collections.abc import Mapping
 from typing import Any, Literal, Self
 
 from pydantic import model_validator
@@ -39,6 +40,16 @@ class NoiseSettings(Settings):
     def used(self) -> dict[str, Any]:
         unused = ("alpha", "zeta") if self.schedule == "fixed" else ()
         return {name: value for name, value in super().used().items() if name not in unused}
+
+    @classmethod
+    def search_under(cls, known: Mapping[str, Any]) -> dict[str, Any]:
+        spaces = super().search_under(known)
+        idle: tuple[str, ...] = ()
+        if known.get("schedule") == "fixed":
+            spaces["beta"], idle = spaces["zeta"], ("alpha", "zeta")  # β is then the scale of σ
+        elif "alpha" in known and known["alpha"] == known.get("beta"):
+            idle = ("zeta",)
+        return {name: space for name, space in spaces.items() if name not in idle}
 
 
 def noise_scale(policy: Policy, pulls: Array) -> Array:

@@ -8,11 +8,12 @@ from typing import Any
 import numpy as np
 import pyarrow.compute as pc
 
-from banditsweep.datasets.cache import Prepared, hash_of
+from banditsweep.datasets.cache import Prepared
 from banditsweep.datasets.reading.formats import naming, read_grid
 from banditsweep.datasets.reading.grid import Column, Grid, Request, listing, no_column, plain
 from banditsweep.datasets.reading.numbers import by_row, decimal_mark, parse
 from banditsweep.errors import InputError
+from banditsweep.hashing import hash_of
 
 _NUMBER = re.compile(r"[-+]?[\d.,]+([eE][-+]?\d+)?")
 USUAL_NAMES = {

@@ -2,20 +2,22 @@
 
 import re
 from collections.abc import Callable
-from dataclasses import replace
+from dataclasses import asdict, replace
 from typing import TYPE_CHECKING
 
 import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from banditsweep.datasets.cache import Prepared, hash_of
+from banditsweep.datasets.cache import Prepared
 from banditsweep.datasets.reading.features import Categories, Interpreter, NoFeature
 from banditsweep.datasets.reading.formats import naming, read_grid
 from banditsweep.datasets.reading.grid import Column, Grid, Request, as_numpy, listing, plain
 from banditsweep.datasets.reading.numbers import by_row, decimal_mark, parse, says_no_value
+from banditsweep.datasets.rewards import RewardScale
 from banditsweep.datasets.rows import encode_categories
 from banditsweep.errors import InputError
+from banditsweep.hashing import hash_of
 
 if TYPE_CHECKING:
     from banditsweep.datasets.table import Table
@@ -50,14 +52,20 @@ def prepare_table(table: "Table", on_id: Callable[[NoFeature], None] | None = No
         )
         interpreter = Interpreter(grid, mark, table.spelling, declared["categories"], declared["numbers"])
         arms, payoffs, summary = _payoffs(interpreter, answers)
-        features, account = _features(interpreter, columns, table.ordinal, on_id)
+        features, commonest, account = _features(interpreter, columns, table.ordinal, on_id)
+    scale = None
+    if table.rewards and table.rescale_rewards:
+        scale = asdict(RewardScale.of(payoffs, may_clip=True))
+    elif table.rewards:
+        payoffs = payoffs.astype(np.float32)
     how = ", ".join(grid.how + ["decimal commas"] * (mark == ","))
     return Prepared(
-        {"features": table.scaled(features), "rewards" if table.rewards else "labels": payoffs},
+        {"features": table.scaled(features, commonest), "rewards" if table.rewards else "labels": payoffs},
         {
             "arms": arms,
             "contents": hash_of(features, payoffs),
             "unit_rewards": not table.rewards or bool(payoffs.min() >= 0 and payoffs.max() <= 1),
+            "reward_scale": scale,
             "notes": [f"Read {len(grid.rows):,} rows ({how}).", *notes, *account, summary],
         },
     )
@@ -137,7 +145,7 @@ def _payoffs(interpreter: Interpreter, answers: list[Column]) -> tuple[list[str]
                     "reward in every row, so a log of the chosen arms alone will not do. Fill it in or "
                     "delete the row."
                 )
-        arms, payoffs = [column.name for column in answers], np.stack(rewards, axis=1, dtype=np.float32)
+        arms, payoffs = [column.name for column in answers], np.stack(rewards, axis=1, dtype=np.float64)
         means, best, word = np.mean(rewards, axis=1), np.max(rewards, axis=0).mean(), "best on average"
         shown = [repr(name) for name in arms]
     top = int(means.argmax())
@@ -146,18 +154,24 @@ def _payoffs(interpreter: Interpreter, answers: list[Column]) -> tuple[list[str]
         payoffs,
         (
             f"The {len(arms):,} arms, from 0: {listing(shown, 30)}. Always choosing the {word}, "
-            f"{arms[top]!r}, earns {means[top]:.3g} a round, with a regret of {best - means[top]:.3g}."
+            f"{arms[top]!r}, earns {_amount(means[top])} a round, with a regret of {_amount(best - means[top])}."
         ),
     )
 
 
+def _amount(value: float) -> str:
+    return f"{value:,.0f}" if abs(value) >= 100 else f"{value:.3g}"
+
+
 def _features(
     interpreter: Interpreter, columns: list[Column], ordinal: bool, on_id: Callable[[NoFeature], None] | None
-) -> tuple[np.ndarray, list[str]]:
+) -> tuple[np.ndarray, list[float], list[str]]:
+    """The features; for each, what `scaling.scale` asks for as `commonest`; and how they were read."""
     rows = interpreter.grid.rows
     parts: list[np.ndarray] = []
     numeric, categorical, gaps, empty = [], [], [], []
     width = 0
+    commonest: list[float] = []
     for column in columns:
         if (first := column.first(~column.empty)) is None:
             empty.append(repr(column.name))
@@ -186,6 +200,8 @@ def _features(
             else:
                 parts.append(feature[:, None])
             numeric.append(repr(column.name))
+        share = np.bincount(feature.codes).max() / len(rows) if isinstance(feature, Categories) else 1.0
+        commonest += [share] * (width - len(commonest))
         if absent.any():
             gaps.append(f"{column.name!r} ({absent.sum():,}, first in row {rows[absent.argmax()]})")
     if not parts:
@@ -200,7 +216,7 @@ def _features(
         "Left out for having no values: {}.": empty,
     }
     notes = [sentence.format(listing(names)) for sentence, names in told.items() if names]
-    return np.hstack(parts, dtype=np.float64), notes
+    return np.hstack(parts, dtype=np.float64), commonest, notes
 
 
 def _check_size(rows: int, width: int, column: Column) -> None:

@@ -8,7 +8,16 @@ import numpy as np
 from banditsweep.results import wording
 from banditsweep.results.arrays import PARAMETERS
 from banditsweep.results.figures.chart import Chart, Panel
-from banditsweep.results.figures.style import DASHES, SYMBOLS, Look, Studio, band_traces, gap_warnings, scale
+from banditsweep.results.figures.style import (
+    DASHES,
+    SYMBOLS,
+    Look,
+    Studio,
+    band_traces,
+    drawable,
+    gap_warnings,
+    scale,
+)
 from banditsweep.results.labels import grouped, titled
 from banditsweep.results.series import Band
 from banditsweep.results.snapshot import Entry, by_problem
@@ -162,7 +171,7 @@ def setting(studio: Studio, entries: Sequence[Entry], name: str | None = None) -
     swept = [entry for entry in entries if name in entry.axes]
     own = bool(swept)
     swept = swept or [entry for entry in entries if name in entry.problem_axes]
-    bands = _curves(studio, swept, "regret")
+    bands = _curves(studio, drawable(swept), "regret")
     if not bands:
         return None
 

@@ -54,30 +54,49 @@ def heatmap(
     slices = grouped(pairs, lambda e: f"{titled(e.algorithm, e.axes, *pairs[e])} on {e.problem}")
     for title, own in slices.items():
         results = [(entry.axes, studio.regret(entry) if entry.complete else math.nan) for entry in own]
-        if panel := _heat_panel(title, f"after {own[0].rounds:,} rounds", results, *pairs[own[0]]):
+        if panel := _heat_panel(
+            title, f"after {own[0].rounds:,} rounds", results, _lowest(results), *pairs[own[0]]
+        ):
             panels.append(panel)
             drawn += own
     searches = []
     for search in studio.snapshot.searches_of(entries):
         if pair := _pair(names := _searched(search), x, y):
             rest = [name for name in names if name not in pair]
-            note = f"search of {search.spec['rungs'][0]:,} rounds" + f", best over {', '.join(rest)}" * bool(
-                rest
-            )
-            if panel := _heat_panel(f"{search.label} on {search.problem}", note, _results(search), *pair):
+            note = _horizon(search) + f", best over {', '.join(rest)}" * bool(rest)
+            winner = search.spec["winner"]
+            won = [] if winner is None else [search.spec["points"][winner]["settings"]]
+            if panel := _heat_panel(
+                f"{search.label} on {search.problem}", note, _results(search), won, *pair
+            ):
                 panels.append(panel)
                 searches.append(search)
     if not panels:
         return None
     caption = (
-        "Mean cumulative regret: lighter is better, and the lowest is outlined. Each panel has its own "
-        "scale. A blank failed, broke a rule, or has not finished."
+        "Mean cumulative regret: lighter is better. The lowest is outlined, or else a search's winner, "
+        "which under halving a later rung decides. Each panel has its own scale. A blank "
+        "failed, broke a rule, or has not finished."
     )
     warnings = gap_warnings(drawn) + _unfinished(searches)
     return Chart("heatmap", "Regret over two settings", caption, "", "", panels, warnings, colour_bars=True)
 
 
-def _heat_panel(title: str, note: str, results: Sequence[Result], x: str, y: str) -> Panel | None:
+def _horizon(search: Search) -> str:
+    first, *later = search.spec["rungs"]
+    return f"{'first rung' if later else 'search'} of {first:,} rounds"
+
+
+def _lowest(results: Sequence[Result]) -> list[dict[str, Any]]:
+    """All that share the lowest regret, unless every one does."""
+    regrets = [regret for _, regret in results if math.isfinite(regret)]
+    lowest = min(regrets) if len(set(regrets)) > 1 else None
+    return [settings for settings, regret in results if regret == lowest]
+
+
+def _heat_panel(
+    title: str, note: str, results: Sequence[Result], outlined: Sequence[dict[str, Any]], x: str, y: str
+) -> Panel | None:
     """Cells where the values form a grid, and coloured points where a sampler scattered them."""
     finished = [(settings, regret) for settings, regret in results if math.isfinite(regret)]
     if not finished:
@@ -88,6 +107,7 @@ def _heat_panel(title: str, note: str, results: Sequence[Result], x: str, y: str
         [[p[wording.value(s.get(n))] for p, n in zip(places, (x, y), strict=True)] for s, _ in finished]
     )
     regrets = np.array([regret for _, regret in finished])
+    marked = [i for i, (settings, _) in enumerate(finished) if settings in outlined]
     axes = [{"showgrid": False} | _ticks(values) for values in levels]
     meta = {"problem": title, "x": levels[0], "y": levels[1], "role": "regret"}
     if len(levels[0]) * len(levels[1]) <= 3 * len(results):
@@ -107,11 +127,10 @@ def _heat_panel(title: str, note: str, results: Sequence[Result], x: str, y: str
                 ["" if np.isnan(v) else wording.number(v, places_shown) for v in row] for row in z
             ]
             cell["texttemplate"] = "%{text}"
-        column, row = cells[regrets.argmin()]
-        box = {
-            "x": column + np.array([-1, 1, 1, -1, -1]) * 0.47,
-            "y": row + np.array([-1, -1, 1, 1, -1]) * 0.47,
-        }
+        corners = 0.47 * np.array(
+            [[-1, 1, 1, -1, -1, np.nan], [-1, -1, 1, 1, -1, np.nan]]
+        )  # NaN lifts the pen
+        box = {key: (cells[marked, i, None] + corners[i]).ravel()[:-1] for i, key in enumerate("xy")}
         lowest = {"type": "scatter", "mode": "lines", "line": {"color": INK, "width": 1.5}, **box}
         for axis, values in zip(axes, levels, strict=True):
             axis["range"] = [-0.5, len(values) - 0.5]
@@ -128,10 +147,18 @@ def _heat_panel(title: str, note: str, results: Sequence[Result], x: str, y: str
         lowest = {
             "type": "scatter",
             "mode": "markers",
-            **{key: [v[regrets.argmin()]] for key, v in at.items()},
+            **{key: v[marked] for key, v in at.items()},
         }
         lowest["marker"] = {"symbol": "square-open", "size": 17, "color": INK}
-    return Panel(title, [cell, lowest | {"hoverinfo": "skip"}], note, axes[0], axes[1], x, y)
+    return Panel(
+        title,
+        [cell, lowest | {"hoverinfo": "skip", "meta": {"problem": title, "role": "outline"}}],
+        note,
+        axes[0],
+        axes[1],
+        x,
+        y,
+    )
 
 
 def _ticks(values: Sequence[Any]) -> dict[str, Any]:
@@ -145,7 +172,7 @@ def history(studio: Studio, entries: Sequence[Entry]) -> Chart | None:
     searches = studio.snapshot.searches_of(entries)
     labels = list(dict.fromkeys(search.label for search in searches))
     panels = []
-    for (problem, rounds), members in grouped(searches, lambda s: (s.problem, s.spec["rungs"][0])).items():
+    for (problem, horizon), members in grouped(searches, lambda s: (s.problem, _horizon(s))).items():
         traces = []
         for search in members:
             regrets = np.array([np.nan if p["regret"] is None else p["regret"] for p in _first_rung(search)])
@@ -167,7 +194,7 @@ def history(studio: Studio, entries: Sequence[Entry]) -> Chart | None:
         if traces:
             points = np.concatenate([trace["y"] for trace in traces])
             y = scale(points[np.isfinite(points)].tolist(), 5)
-            panels.append(Panel(problem, traces, f"search of {rounds:,} rounds", y=y))
+            panels.append(Panel(problem, traces, horizon, y=y))
     if not panels:
         return None
     caption = "Dots are the points of each search, in the order asked; lines are the lowest regret so far."

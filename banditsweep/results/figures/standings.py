@@ -58,7 +58,7 @@ def differences(
     against = "the best on each problem" if baseline is None else baseline
     caption = (
         f"Regret less that of {against}{f', after {at:,} rounds' if at else ''}, paired by seed, with 95% "
-        "t-intervals. A point is filled if it differs at the 5% level after Holm's correction."
+        "t-intervals. A point is filled if it differs at the 5% level, allowing for all the comparisons."
     )
     x_title = f"regret less {'the best' if baseline is None else baseline}"
     return Chart("differences", "Paired differences", caption, x_title, "", panels, warnings, rows)

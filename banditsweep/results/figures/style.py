@@ -9,8 +9,9 @@ from typing import Any
 import numpy as np
 
 from banditsweep.results import wording
-from banditsweep.results.figures.chart import Trace, escaped
+from banditsweep.results.figures.chart import Chart, Trace, escaped
 from banditsweep.results.labels import grouped
+from banditsweep.results.provenance import SMOKE
 from banditsweep.results.series import Band, Series
 from banditsweep.results.snapshot import Entry, Snapshot, gap_notes
 from banditsweep.results.statistics import Estimate
@@ -88,12 +89,16 @@ class Studio:
         symbol = SYMBOLS[self._variants[entry.experiment, entry.algorithm, entry.label] % len(SYMBOLS)]
         return replace(look, name=entry.label, symbol=symbol, marked=True)
 
+    def marked(self, chart: Chart) -> Chart:
+        """A figure of a smoke run says so, wherever it is taken."""
+        return replace(chart, warnings=[SMOKE, *chart.warnings]) if self.snapshot.manifest["smoke"] else chart
+
     def regret(self, entry: Entry) -> float:
         return statistics.fmean(self.snapshot.by_seed(entry, "regret").values())
 
     def legible(self, entries: Sequence[Entry]) -> tuple[dict[Entry, Look], list[str]]:
         """The entries to draw, and warnings about those that lack seeds or are not drawn."""
-        finished = [entry for entry in entries if entry.done]
+        finished = drawable(entries)
         problems = grouped(finished, lambda entry: entry.problem).values()
         if len({entry.label for entry in finished}) <= max(MOST_LINES, len({e.algorithm for e in finished})):
             return {entry: self.look(entry) for entry in finished}, gap_warnings(entries)
@@ -117,8 +122,16 @@ class Studio:
         return {entry for entry, regret in regrets.items() if regret > room * top}
 
 
+def drawable(entries: Sequence[Entry]) -> list[Entry]:
+    """One that failed on any seed is not set beside one that did not: its survivors flatter it."""
+    sound = {entry.problem for entry in entries if entry.done and not entry.failed}
+    return [entry for entry in entries if entry.done and not (entry.failed and entry.problem in sound)]
+
+
 def gap_warnings(entries: Sequence[Entry]) -> list[str]:
     notes = gap_notes(entries)
+    if len(drawable(entries)) < sum(bool(entry.done) for entry in entries):
+        notes.insert(0, "A variant that failed on any seed is not drawn beside the others.")
     more = f"{wording.count(len(notes) - 8, 'more gap')}: see `banditsweep status`."
     return [" ".join(notes[:8] + [more] * (len(notes) > 8))] if notes else []
 

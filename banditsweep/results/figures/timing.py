@@ -50,6 +50,19 @@ def _timed(
     return looks, warnings, said
 
 
+def has_steps(studio: Studio, entry: Entry) -> bool:
+    """A plain class trains out of sight. Its steps are null, and in a store of format 1 they are 0."""
+    steps = studio.snapshot.by_seed(entry, "gradient_steps").values()
+    return bool(steps) and (all(steps) or ":" not in entry.spec["use"])
+
+
+def _counted(studio: Studio, entries: Sequence[Entry]) -> tuple[dict[Entry, Look], list[str], str]:
+    unknown = dict.fromkeys(entry for entry in entries if entry.done and not has_steps(studio, entry))
+    names = wording.listing([*dict.fromkeys(entry.label for entry in unknown)])
+    looks, warnings = studio.legible([entry for entry in entries if entry not in unknown])
+    return looks, warnings, f"Left out, as their gradient steps are unknown: {names}." * bool(unknown)
+
+
 def _estimate(studio: Studio, entry: Entry, columns: Sequence[str], unit: float = 1) -> Estimate:
     parts = [[*studio.snapshot.by_seed(entry, name).values()] for name in columns]
     return statistics.estimate(np.array(parts, float).sum(0) * unit)
@@ -115,7 +128,7 @@ def compute(
     if cost not in COSTS:
         raise InputError(f"cost: there is no cost {cost!r}. {suggest(cost, COSTS)}")
     looks, warnings, fact = (
-        _timed(studio, entries, hardware) if cost == "seconds" else (*studio.legible(entries), "")
+        _timed(studio, entries, hardware) if cost == "seconds" else _counted(studio, entries)
     )
     every_seed = {(entry.problem, entry.label): entry for entry in entries}  # hardware limits only times
     panels = []

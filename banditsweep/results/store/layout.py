@@ -7,15 +7,18 @@ import zlib
 
 import pyarrow as pa
 
-FORMAT = 1
+FORMAT = 2
 MARKER = "store/_format.json"
 LOCK = "store/_lock"
 DAMAGED = "store/_damaged"
 MANIFEST = "sweep.json"
+JOURNAL = "studies.log"
+REPORT = "report.html"
+EARLIER = "store/_sweeps"  # the manifest and the journal of each sweep that a later one has replaced
 # What a run writes at the top of the folder.
-OWN_NAMES = (MANIFEST, "trials.parquet", "tuning.parquet", "studies.log", "report.html")
+OWN_NAMES = (MANIFEST, "trials.parquet", "tuning.parquet", JOURNAL, REPORT)
 IMAGES = "figures"
-PROVENANCE = b"banditsweep.provenance"
+WITHDRAWN = "withdrawn"  # the status of a row that cancels the earlier ones of its trial
 
 RECORDING = pa.struct(
     [
@@ -44,6 +47,8 @@ SCALARS = pa.schema(
         ("hardware", pa.string()),
         ("finished_at", pa.timestamp("us", tz="UTC")),
         ("settings", pa.string()),
+        ("libraries", pa.string()),
+        ("inputs", pa.string()),
     ]
 )
 SCHEMA = pa.schema(
@@ -60,8 +65,10 @@ SCHEMA = pa.schema(
 FILE_NAME = re.compile(r"\d{19}-[0-9a-f]{8}-([0-9a-f]{8})\.parquet")
 
 
-def new_file_name(data: bytes) -> str:
-    return f"{time.time_ns():019d}-{secrets.token_hex(4)}-{zlib.crc32(data):08x}.parquet"
+def new_file_name(data: bytes, last: str) -> str:
+    """It sorts after `last`, whatever the clock says: the order of the files decides which rows count."""
+    moment = max(time.time_ns(), int(last[:19] or 0) + 1)
+    return f"{moment:019d}-{secrets.token_hex(4)}-{zlib.crc32(data):08x}.parquet"
 
 
 def is_intact(name: str, data: bytes) -> bool:

@@ -16,22 +16,25 @@ from banditsweep.errors import InputError
 from banditsweep.machine import Machine
 from banditsweep.outcome import Outcome
 from banditsweep.results.store import layout
-from banditsweep.results.store.folder import Folder
+from banditsweep.results.store.folder import Folder, file_name
 from banditsweep.results.store.place import SCRATCH
 
 # A reader holds one row group at a time, and the writer one file.
 ROW_GROUP_BYTES = 8 << 20
 FILE_BYTES = 32 << 20
+ROW_BYTES = 1000  # about, without curves
 ENCODERS = 4
 
 
 class Row(NamedTuple):
     trial_id: str
     outcome: Outcome
-    seed: int
-    rounds: int
+    seed: int | None
+    rounds: int | None
     settings: str
+    inputs: str
     machine: Machine
+    withdraws: bool
     finished_at: int  # microseconds since 1970
     size: int  # bytes, about
 
@@ -48,11 +51,12 @@ class Writer:
         self._added_bytes = self._stored_bytes = 0  # one thread may add while another flushes
         self._rows: list[Row] = []
         self._held = ExitStack()
+        self._last_file = ""
 
     @property
     def waiting_trials(self) -> int:
         """How many are added and not yet stored."""
-        return len(self._rows)
+        return sum(not row.withdraws for row in self._rows.copy())
 
     @property
     def waiting_bytes(self) -> int:
@@ -61,15 +65,16 @@ class Writer:
     def __enter__(self) -> Self:
         """Raises `InputError` if the folder is in use, is newer, or has files that a run would replace."""
         folder = self.folder
-        if is_new := not folder.has_store():
+        if (found := folder.format()) is None:
             _refuse_foreign_files(folder)
         with ExitStack() as held:
             if folder.is_local:
                 _lock(folder, held)
                 for name in folder.names(SCRATCH):  # drafts of a run that was killed
                     folder.delete(f"{SCRATCH}/{name}")
-            if is_new:
+            if found != layout.FORMAT:
                 folder.write(layout.MARKER, json.dumps({"format": layout.FORMAT}).encode())
+            self._last_file = folder.last_file()
             self._held = held.pop_all()
         return self
 
@@ -86,15 +91,30 @@ class Writer:
         seed: int,
         rounds: int,
         settings: str = "{}",
+        inputs: str = "{}",
         machine: Machine | None = None,
     ) -> None:
-        """Keep a trial for the next `flush`. `settings` is canonical JSON; `machine` defaults to this one."""
-        size = 1000 + 12 * rounds + sum(recording.values.nbytes for recording in outcome.recordings.values())
+        """Keep a trial for the next `flush`. The texts are JSON, and `machine` defaults to this one."""
+        size = (
+            ROW_BYTES
+            + 12 * rounds
+            + sum(recording.values.nbytes for recording in outcome.recordings.values())
+        )
         now = time.time_ns() // 1000
         self._rows.append(
-            Row(trial_id, outcome, seed, rounds, settings, machine or Machine.here(), now, size)
+            Row(
+                trial_id, outcome, seed, rounds, settings, inputs, machine or Machine.here(), False, now, size
+            )
         )
         self._added_bytes += size
+
+    def withdraw(self, trial_id: str) -> None:
+        """From the next `flush` on, what is stored of this trial so far no longer counts."""
+        now = time.time_ns() // 1000
+        self._rows.append(
+            Row(trial_id, Outcome(), None, None, "{}", "{}", Machine.here(), True, now, ROW_BYTES)
+        )
+        self._added_bytes += ROW_BYTES
 
     def flush(self) -> None:
         """Store what was added. After a `StoreError` the rest is still held, and this may be called again."""
@@ -106,42 +126,40 @@ class Writer:
                 del self._rows[: len(rows)]
                 self._stored_bytes += sum(row.size for row in rows)
 
-    def copy(self, source: Folder, trial_ids: Iterable[str]) -> None:
+    def copy(self, source: Folder, index: pa.Table, trial_ids: Iterable[str]) -> None:
         """Store trials of another folder as they are."""
-        provenance = source.provenance()
         tables: list[pa.Table] = []
-        for table in source.curves(trial_ids, layout.SCHEMA.names):
+        for table in source.curves(index, trial_ids, layout.SCHEMA.names):
             tables.append(table)
             if sum(held.nbytes for held in tables) >= FILE_BYTES:
-                self._store(_encode(tables, provenance))
+                self._store(_encode(tables))
                 tables = []
         if tables:
-            self._store(_encode(tables, provenance))
+            self._store(_encode(tables))
 
     def set_aside_damaged(self) -> list[str]:
         """Move every file whose bytes have changed out of the store, and return their names."""
         folder = self.folder
-        damaged = folder.map_files(lambda file: file.rpartition("/")[2] if folder.is_damaged(file) else "")
+        damaged = folder.map_files(lambda file: file_name(file) if folder.is_damaged(file) else "")
         for name in filter(None, damaged):
             folder.move(f"store/{name}", f"{layout.DAMAGED}/{name}.damaged")
         return list(filter(None, damaged))
 
     def _store(self, data: bytes) -> None:
-        self.folder.write(f"store/{layout.new_file_name(data)}", data)
+        self._last_file = layout.new_file_name(data, self._last_file)
+        self.folder.write(f"store/{self._last_file}", data)
 
 
 def _encode_rows(rows: Sequence[Row]) -> bytes:
-    groups = (_table(group) for group in _batches(rows, ROW_GROUP_BYTES))
-    return _encode(groups, [machine.provenance() for machine in {row.machine for row in rows}])
+    return _encode(_table(group) for group in _batches(rows, ROW_GROUP_BYTES))
 
 
-def _encode(groups: Iterable[pa.Table], provenance: list[dict[str, Any]]) -> bytes:
+def _encode(groups: Iterable[pa.Table]) -> bytes:
     """A whole file, in memory: a Parquet writer that is stopped still leaves a valid, short file."""
     sink = pa.BufferOutputStream()
-    distinct = sorted({json.dumps(entry, sort_keys=True) for entry in provenance})
     with pq.ParquetWriter(
         sink,
-        layout.SCHEMA.with_metadata({layout.PROVENANCE: f"[{','.join(distinct)}]"}),
+        layout.SCHEMA,
         compression="zstd",
         # A dictionary halves the size of arms and of rewards that are 0 or 1; others soon outgrow this limit.
         dictionary_pagesize_limit=4096,
@@ -194,11 +212,14 @@ def _batches(rows: Sequence[Row], limit: int) -> Iterator[Sequence[Row]]:
 def _table(rows: Sequence[Row]) -> pa.Table:
     outcomes = [row.outcome for row in rows]
     columns: dict[str, Any] = {
-        "status": ["ok" if outcome.error is None else "failed" for outcome in outcomes],
+        "status": [
+            layout.WITHDRAWN if r.withdraws else "ok" if r.outcome.error is None else "failed" for r in rows
+        ],
         # An error may quote a file name that is not valid Unicode.
         "error": [o.error and o.error.encode(errors="backslashreplace") for o in outcomes],
         "host": [row.machine.host for row in rows],
         "hardware": [row.machine.hardware for row in rows],
+        "libraries": [row.machine.libraries for row in rows],
         "recordings": [
             [
                 (name, kept.every, kept.values.shape[1], kept.sketched, np.ravel(kept.values))

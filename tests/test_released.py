@@ -1,0 +1,77 @@
+"""Output folders that released versions wrote."""
+
+import io
+import shutil
+from pathlib import Path
+
+import pandas as pd
+import pytest
+
+import banditsweep
+from banditsweep.algorithms.linear import LinUCB
+from banditsweep.results.store import Folder
+
+
+@pytest.fixture
+def project(tmp_path):
+    return Path(shutil.copytree(Path(__file__).parent / "released/format-1", tmp_path / "project"))
+
+
+def run(project, out="out", **options):
+    return banditsweep.run(project / "sweep.toml", project / out, workers=0, report=False, **options)
+
+
+def check_whole(results, project):
+    table = pd.read_csv(io.StringIO(results.table("csv")))
+    pd.testing.assert_frame_equal(table, pd.read_csv(project / "table.csv"))
+    counts = results.sql("SELECT count(*), sum(arm), count(sigma), count(parameters) FROM curves")
+    assert list(counts.iloc[0]) == [13_200, 16_236, 48, 24]
+    assert results.study("linucb", "breast_cancer").best_params == results.winners().settings[0]
+
+
+def test_format_1_opens_whole_and_unchanged(project):
+    before = {file: file.read_bytes() for file in project.rglob("*") if file.is_file()}
+    results = banditsweep.load(project / "out")
+    check_whole(results, project)
+    for name in ("trials", "tuning"):
+        pd.testing.assert_frame_equal(
+            getattr(results, name), pd.read_parquet(project / f"out/{name}.parquet")
+        )
+    assert "numpy 2." in Path(results.report()).read_text() and "9 failed" in results.status()
+    assert all(file.read_bytes() == data for file, data in before.items())
+
+
+@pytest.mark.parametrize("elsewhere", [False, True])
+def test_a_run_adds_to_format_1_and_says_why_it_computes_a_plug_in_again(project, capsys, elsewhere):
+    opened = banditsweep.load(project / "out")
+    results = run(project, "new", reuse=project / "out") if elsewhere else run(project)
+    said = capsys.readouterr().err
+    assert (
+        "Computing 9 stored trials again (coin on" in said and "did not record what their code reads" in said
+    )
+    assert "Computed 18 trials; 9 failed" in said  # coin's, and those that had diverged
+    assert results.folder.format() == 2 and Folder(project / "out").format() == 2 - elsewhere
+    check_whole(results, project)
+    check_whole(opened, project)
+    run(project, "new" if elsewhere else "out")
+    assert "Computed 9 trials; 9 failed" in capsys.readouterr().err
+
+
+def test_a_run_says_which_revision_or_default_outdates_stored_trials(tmp_path, monkeypatch, capsys):
+    (tmp_path / "t.csv").write_text("x,a,b\n" + "".join(f"{i / 7:.3f},{i % 3},{i % 5}\n" for i in range(40)))
+    table = {"path": str(tmp_path / "t.csv"), "rewards": ["a", "b"]}
+
+    def said(**old):
+        sweep = {"rounds": "all", "datasets": {"table": table | old}, "algorithms": {"linucb": {}}}
+        banditsweep.run(sweep, tmp_path / "out", workers=0, report=False)
+        return capsys.readouterr().err
+
+    with monkeypatch.context() as patch:
+        patch.setattr("banditsweep.sweeps.plan.__version__", "0.1.0")
+        said(scaling="standard", rescale_rewards=False)
+    upgraded = said()
+    assert 'scaling is now "robust" by default. For the old way, set scaling = "standard"' in upgraded
+    assert "set rescale_rewards = false" in upgraded
+    assert "not reused" not in said(scaling="unit")
+    monkeypatch.setattr(LinUCB, "revision", 2, raising=False)
+    assert "banditsweep has changed how linucb works" in said(scaling="unit")
