@@ -2,6 +2,10 @@
 
 from typing import Any, NotRequired, TypedDict
 
+# A variant's `caveats`.
+PAIRS_REPEAT = "Pairs repeat, so memorising them lowers regret."
+FEATURES_LEAK = "The features leak the answers: they were made from the very ratings that pay."
+
 
 class Variant(TypedDict):
     """One algorithm at one set of settings on one problem of one experiment: a trial for each seed."""

@@ -130,7 +130,11 @@ def peers(scale, python):
             "vowpal_wabbit",
             rounds,
             {},
-            [("linucb", SHUTTLE, 5), ("linucb", SHUTTLE, 64), ("ead", SHUTTLE, 64), ("ead", shared, 64)],
+            [
+                *(("linucb", SHUTTLE, trials) for trials in (1, 5, 64)),
+                ("ead", SHUTTLE, 64),
+                ("ead", shared, 64),
+            ],
         ),
         ("coba", rounds, {}, [("linucb", SHUTTLE, 1)]),
         ("mabwiser", rounds, {}, [("linucb", SHUTTLE, 1)]),
@@ -155,7 +159,7 @@ def peers(scale, python):
                     label,
                     trials,
                     f"{ours.micros:,.1f}",
-                    f"{theirs.micros / ours.micros:.1f}×",
+                    f"{theirs.micros / ours.micros:.{1 + (theirs.micros < ours.micros)}f}×",
                     f"{ours.regret:,.0f}",
                     f"{ours.steps:,.0f}",
                 )

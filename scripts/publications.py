@@ -1,6 +1,7 @@
 """Rewrites the tables of docs/paper.md, benchmark.md and strong.md from finished runs of the presets.
 
-`python -m scripts.publications [RUNS]`, where RUNS (default `runs`) holds a folder for each preset.
+`python -m scripts.publications [RUNS]`, where RUNS (default `runs`) holds a folder for each preset, and
+`paper-fair`, whose command is in docs/paper.md.
 """
 
 import sys
@@ -65,13 +66,13 @@ class Run:
             for name, a, b in product(datasets, winners, losers)
         ]
 
-    def lower_at(self, experiment, setting, lower, higher):
+    def lower_at(self, experiment, setting, lower, higher, datasets=RATINGS):
         return [
             Comparison(
                 f"`{algorithm}`, {name}",
                 *(self.values(experiment, name, algorithm, **{setting: value}) for value in (lower, higher)),
             )
-            for name, algorithm in product(RATINGS, OURS)
+            for name, algorithm in product(datasets, OURS)
         ]
 
     def final_distance(self, experiment, dataset, algorithm):
@@ -124,8 +125,17 @@ def paper(runs):
         ),
         "20 arms are harder than 10": run.lower_at("arms", "arms", 10, 20),
     }
+    fair, small = Run(runs / "paper-fair"), ["movielens"]
+    retried = {
+        "EAD and EAP beat every baseline": fair.beats("main", small, OURS, BASELINES),
+        "They beat `greedy`": fair.beats("main", small, OURS, ["greedy"]),
+        "Noise copes better with Zipf users": fair.beats("zipf", small, OURS, CONFIDENCE),
+        "Too much noise hurts": fair.lower_at("noise", "beta", 0.1, 1.0, small),
+        "Too little noise hurts": fair.lower_at("noise", "beta", 0.1, 0.01, small),
+    }
     return {
         "claims": claims_table(claims),
+        "fair": claims_table(retried),
         "regret": table(run, "main"),
         "code": table(code, "main"),
     }

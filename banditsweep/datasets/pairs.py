@@ -7,11 +7,11 @@ import numpy as np
 from banditsweep.datasets.cache import Prepared
 from banditsweep.datasets.problem import MAX_ARMS, Block, DataSet, Problem, Shape
 from banditsweep.errors import InputError
+from banditsweep.manifest import FEATURES_LEAK, PAIRS_REPEAT
 from banditsweep.seeding import generator
 from banditsweep.settings import setting
 
 REPEAT_HELP = "Draw pairs with replacement, as the EAD/EAP paper does. That rewards memorising them"
-LEAK = "The features leak the answers: they were made from the very ratings that pay."
 Choices = Iterator[tuple[np.ndarray, np.ndarray]]  # by block: rows of `pairs` [rounds, arms]; which arm pays
 
 
@@ -131,7 +131,7 @@ class Pairs(Problem):
         return group, low, (for_place * self.shape.arms).astype(np.intp)
 
     def describe(self, rounds: int, seeds: Sequence[int]) -> list[str]:
-        notes = [*self.notes, *[LEAK] * self.leaks]
+        notes = [*self.notes, *[FEATURES_LEAK] * self.leaks]
         if not self.repeat:
             return notes
         rng, seen = generator(seeds[0], "paying pairs"), np.zeros(len(self.pairs), bool)
@@ -145,4 +145,4 @@ class Pairs(Problem):
         return [*notes, repeats]
 
     def caveats(self, rounds: int) -> list[str]:
-        return ["Pairs repeat, so memorising them lowers regret."] * self.repeat + [LEAK] * self.leaks
+        return [PAIRS_REPEAT] * self.repeat + [FEATURES_LEAK] * self.leaks

@@ -154,7 +154,8 @@ def _payoffs(interpreter: Interpreter, answers: list[Column]) -> tuple[list[str]
         payoffs,
         (
             f"The {len(arms):,} arms, from 0: {listing(shown, 30)}. Always choosing the {word}, "
-            f"{arms[top]!r}, earns {_amount(means[top])} a round, with a regret of {_amount(best - means[top])}."
+            f"{arms[top]!r}, earns {_amount(means[top])} a round, "
+            f"with a regret of {_amount(best - means[top])}."
         ),
     )
 

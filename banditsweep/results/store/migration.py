@@ -8,6 +8,7 @@ import pyarrow as pa
 import pyarrow.parquet as pq
 
 from banditsweep.hashing import hash_of
+from banditsweep.manifest import FEATURES_LEAK, PAIRS_REPEAT
 
 ADDED_COLUMNS = ("libraries", "inputs")
 _PROVENANCE = b"banditsweep.provenance"  # in a file's metadata: each hardware, with its libraries
@@ -29,7 +30,10 @@ def upgraded(manifest: dict[str, Any]) -> dict[str, Any]:
         return manifest
     content = hash_of([manifest[key] for key in ("name", "source", "device")])[:16]
     for variant in manifest["variants"]:
-        variant |= {"revision": "1", "dataset_revision": 1, "caveats": []}
+        is_ratings = variant["dataset_use"] in ("yelp", "movielens", "ratings")
+        leaks = is_ratings and not variant["dataset_settings"].get("holdout")
+        caveats = [PAIRS_REPEAT] * is_ratings + [FEATURES_LEAK] * leaks
+        variant |= {"revision": "1", "dataset_revision": 1, "caveats": caveats}
     for study in manifest["studies"]:
         sweep = tomllib.loads(manifest["source"])
         own = sweep.get("experiments", {}).get(study["experiment"], {})
