@@ -61,14 +61,16 @@ def test_a_run_says_which_revision_or_default_outdates_stored_trials(tmp_path, m
     (tmp_path / "t.csv").write_text("x,a,b\n" + "".join(f"{i / 7:.3f},{i % 3},{i % 5}\n" for i in range(40)))
     table = {"path": str(tmp_path / "t.csv"), "rewards": ["a", "b"]}
 
-    def said(**old):
+    def said(only=(), **old):
         sweep = {"rounds": "all", "datasets": {"table": table | old}, "algorithms": {"linucb": {}}}
-        banditsweep.run(sweep, tmp_path / "out", workers=0, report=False)
+        sweep["datasets"]["wheel"] = {"rounds": 10}
+        banditsweep.run(sweep, tmp_path / "out", only=only, workers=0, report=False)
         return capsys.readouterr().err
 
     with monkeypatch.context() as patch:
         patch.setattr("banditsweep.sweeps.plan.__version__", "0.1.0")
         said(scaling="standard", rescale_rewards=False)
+    assert "not reused" not in said(only="wheel")
     upgraded = said()
     assert 'scaling is now "robust" by default. For the old way, set scaling = "standard"' in upgraded
     assert "set rescale_rewards = false" in upgraded

@@ -19,7 +19,7 @@ from banditsweep.algorithms.plain import GIVEN, PlainPolicy
 from banditsweep.algorithms.policy import Policy, Trials
 from banditsweep.datasets.problem import Shape
 from banditsweep.errors import InputError
-from banditsweep.plugins import Plugin, explain, settings_of
+from banditsweep.plugins import Plugin, Reads, explain, settings_of
 from banditsweep.seeding import generator
 from banditsweep.settings import Settings
 
@@ -92,7 +92,7 @@ class Own(Algorithm):
     def check(self, settings: Settings, shape: Shape) -> None:
         super().check(settings, shape)
         try:
-            with self.isolated():
+            with self._probing():
                 self._probe(settings, shape)
         except (Exception, SystemExit) as error:
             raise InputError(f"{self.use} cannot be built: {explain(error)}") from error
@@ -105,7 +105,7 @@ class Own(Algorithm):
         if not hasattr(getattr(kind, "wrapped", kind), "diagnostics"):
             return set()
         try:
-            with self.isolated():
+            with self._probing():
                 policy = self._probe(settings, shape)
                 policy.round = 1
                 arm = policy.select(contexts, np.zeros((1, shape.arms), np.int64))
@@ -115,6 +115,12 @@ class Own(Algorithm):
             raise InputError(
                 f"{self.use} failed in a round played to list its diagnostics: {explain(error)}"
             ) from error
+
+    @contextmanager
+    def _probing(self) -> Iterator[None]:
+        """Watched like a trial, since a library may keep what it reads now for the trials to come."""
+        with Reads(self.plugin).watching(), self.isolated():
+            yield
 
     def _probe(self, settings: Settings, shape: Shape) -> Policy:
         return self.build(Trials(shape, [settings], [0], 1, Backend()))

@@ -51,17 +51,17 @@ def principal_components(features: np.ndarray, count: int) -> np.ndarray:
         return np.concatenate([((chunk - mean) @ axes).astype(np.float32) for chunk in chunks])
 
 
-def tame_range(values: np.ndarray) -> tuple[float, float]:
+def tame_range(values: np.ndarray, share: float = WILD_SHARE) -> tuple[float, float]:
     """The least and the greatest of [rows, columns] that are not wild, as a 99999 among prices is.
 
-    The bulk is what remains without the farthest 1% of the rows on each side of the median. A wild value lies
-    more than ten times the bulk's range beyond it.
+    The bulk is what remains without the farthest `share` of the rows on each side of the median. A wild value
+    lies more than ten times the bulk's range beyond it.
     """
     median, ends = np.median(values), []
     for sign in (-1, 1):
         reaches = (sign * (values - median)).max(axis=1)
         reaches = np.sort(reaches[reaches > 0])
-        last = max(0, len(reaches) - 1 - math.ceil(WILD_SHARE * len(reaches)))
+        last = max(0, len(reaches) - 1 - math.ceil(share * len(reaches)))
         ends.append(median + sign * reaches[last] if len(reaches) else median)
     margin = WILD_RANGES * (ends[1] - ends[0])
     tame = values[(values >= ends[0] - margin) & (values <= ends[1] + margin)]

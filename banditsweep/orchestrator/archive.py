@@ -65,7 +65,12 @@ class Archive:
         self._again: dict[str, Counter[str]] = defaultdict(Counter)
 
     def find(self, trial: Trial, is_reported: bool) -> Stored | None:
-        for source in [self.own] if trial.id in self.own.withdrawn else [self.own, *self.others]:
+        sources = [self.own, *self.others]
+        if redone := [source for source in sources if trial.id in source.withdrawn]:
+            sources = (
+                [self.own] if self.own in redone else [self.own, *redone]
+            )  # the others' may be from before
+        for source in sources:
             stored = source.final(trial, is_reported)
             if stored and (source is self.own or self._is_sound(source, source.files[trial.id])):
                 self._ledger.hold(stored.inputs)
@@ -77,7 +82,8 @@ class Archive:
     def withdraw(self, trial_id: str, reason: str = REDONE) -> None:
         """Its stored results count no more, so a run that is cut short leaves no old seeds beside new."""
         own = self.own
-        if own.trials.pop(trial_id, None) or own.reasons.get(trial_id, reason) != reason:
+        is_elsewhere = trial_id not in own.withdrawn and any(trial_id in each.trials for each in self.others)
+        if own.trials.pop(trial_id, None) or own.reasons.get(trial_id, reason) != reason or is_elsewhere:
             own.reasons[trial_id] = reason
             self.withdrawing.append(trial_id)
         own.withdrawn.add(trial_id)

@@ -1,6 +1,7 @@
 """The driver: it joins a plan, which hands out trials, to the workers and the store."""
 
 import json
+from collections import ChainMap
 from collections.abc import Sequence
 from contextlib import closing, suppress
 from functools import lru_cache
@@ -20,8 +21,7 @@ from banditsweep.orchestrator.saver import Saver
 from banditsweep.orchestrator.scheduler import Scheduler
 from banditsweep.orchestrator.tally import Tally
 from banditsweep.outcome import Outcome
-from banditsweep.results.store import Folder, StoreError, Writer, layout
-from banditsweep.results.store.folder import as_manifest
+from banditsweep.results.store import Folder, StoreError, Writer
 from banditsweep.sweeps.plan import Plan
 from banditsweep.sweeps.trial import Setup, Trial
 
@@ -87,13 +87,12 @@ class Driver:
 
     def _open_archive(self) -> None:
         self._archive = archive = Archive(self._folder, self._reuse, self._ledger, self._progress.say)
-        for source in (archive.own, *archive.others):
-            if earlier := as_manifest(source.folder.read(layout.MANIFEST)):
-                for note in self._plan.upgrade_notes(earlier, source.trials):
-                    self._progress.inform(note)
         for trial_id in self._plan.redone_before():
             archive.withdraw(trial_id)
         self._take()
+        stored = ChainMap(*(source.trials for source in (archive.own, *archive.others)))
+        for note in self._plan.upgrade_notes(stored):
+            self._progress.inform(note)
 
     def _compute(self, trials: int) -> None:
         if not self._backlog:
@@ -233,7 +232,7 @@ class Driver:
             saved = self._tally.computed - self._writer.waiting_trials
             self._progress.say(
                 f"Interrupted. {saved:,} of {self._tally.queued:,} trials are saved in {self._folder.url}; "
-                "the same command goes on from there."
+                f"the same command{', less --redo,' * self._plan.is_redo} goes on from there."
             )
 
     def _sum_up(self) -> None:

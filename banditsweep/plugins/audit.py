@@ -12,15 +12,25 @@ from importlib.util import source_from_cache
 from pathlib import Path
 from types import FrameType
 from typing import Any, Protocol
+from urllib.parse import unquote, urlsplit
 
 from banditsweep.plugins.packages import RELEASED
 
 PRIVATE_PREFIX = "_banditsweep_plugin_"  # of the packages that plug-ins are imported under
-_READ_OR_WRITE = {"sqlite3.connect": os.O_RDWR, "ctypes.dlopen": os.O_RDONLY}
+_DATABASE, _MENTION, _PROBE = "sqlite3.connect", "banditsweep.mention", "banditsweep.probe"
 _LISTINGS = ("os.listdir", "os.scandir")
 _PROCESSES = ("subprocess.Popen", "os.system")
-_MENTION, _EXPANDERS = "banditsweep.path", ("pandas", "polars", "pyarrow")
-_EVENTS = frozenset({"open", "os.rename", _MENTION, *_READ_OR_WRITE, *_LISTINGS, *_PROCESSES})
+_EVENTS = {
+    "open",
+    "os.rename",
+    "os.mkdir",
+    "ctypes.dlopen",
+    _DATABASE,
+    _MENTION,
+    _PROBE,
+    *_LISTINGS,
+    *_PROCESSES,
+}
 
 
 class Watcher(Protocol):
@@ -28,7 +38,12 @@ class Watcher(Protocol):
         """`may_be_kept`: a library read it, and may not do so again for the next trial."""
 
     def on_mention(self, path: str) -> None:
-        """A library is about to read or write it, and which is not known."""
+        """A library is about to open it, or the files in it, unseen."""
+
+    def on_probe(self, path: str) -> None:
+        """The code asks whether it exists."""
+
+    def on_database(self, path: str, *, by_library: bool) -> None: ...
 
     def on_write(self, path: str) -> None: ...
 
@@ -73,17 +88,24 @@ def listen() -> None:
     """A hook cannot be removed, so only a process that runs the user's code gets one."""
     _system_folders()
     sys.addaudithook(_hook)
-    expand = os.path.expanduser
+    # pandas, polars and pyarrow open files in native code, which raises no event, but first expand any "~".
+    _announce(os.path, "expanduser", _MENTION, ("pandas", "polars", "pyarrow"))
+    # Nor does `if path.exists()`.
+    for owner, name in ((os.path, "exists"), (os.path, "isfile"), (Path, "exists"), (Path, "is_file")):
+        _announce(owner, name, _PROBE, (PRIVATE_PREFIX,))
 
-    # These libraries open files in native code, which raises no event. Each first expands the path's "~".
-    @wraps(expand)
-    def expanduser(path: Any) -> Any:
-        expanded = expand(path)
-        if _watches and str(sys._getframe(1).f_globals.get("__name__")).startswith(_EXPANDERS):
-            sys.audit(_MENTION, expanded)
-        return expanded
 
-    os.path.expanduser = expanduser
+def _announce(owner: Any, name: str, event: str, callers: tuple[str, ...]) -> None:
+    """Make a function of a path raise `event` whenever it is called from one of those packages."""
+    function = getattr(owner, name)
+
+    @wraps(function)
+    def announcing(path: Any, **options: Any) -> Any:
+        if _watches and str(sys._getframe(1).f_globals.get("__name__")).startswith(callers):
+            sys.audit(event, path)
+        return function(path, **options)
+
+    setattr(owner, name, announcing)
 
 
 def _hook(event: str, arguments: tuple[Any, ...]) -> None:
@@ -102,34 +124,48 @@ def _tell(watcher: Watcher, event: str, arguments: tuple[Any, ...], frame: Frame
     if not isinstance(given, str | bytes | os.PathLike):
         return
     path, callers = os.fsdecode(given), _callers(frame)
+    if event == _DATABASE and path.startswith("file:"):
+        path = unquote(urlsplit(path).path)
     modules = [str(each.f_globals.get("__name__")) for each in callers]
-    packages = {name.partition(".")[0] for name in modules}
-    if modules[-1:] == ["importlib"] and callers[-1].f_code.co_name == "import_module":
+    functions = [each.f_code.co_name for each in callers]
+    if (modules[-1:], functions[-1:]) == (["importlib"], ["import_module"]):
         watcher.on_import(callers[-1].f_locals["name"].partition(".")[0])
-    if "linecache" in packages or "importlib.metadata" in modules or is_the_systems(path):
+    if "linecache" in modules or "importlib.metadata" in modules or is_the_systems(path):
         return
     by_importer = any(name.startswith("importlib._bootstrap") for name in modules[:1])
+    by_library = bool(
+        {name.partition(".")[0] for name in modules} - sys.stdlib_module_names - RELEASED.keys()
+    )
     if event in _LISTINGS:
         if not by_importer:
             watcher.on_listing(path)
-        return
-    if event == _MENTION:
-        watcher.on_mention(path)
-        return
-    flags = arguments[2] if event == "open" else _READ_OR_WRITE.get(event, os.O_WRONLY)
-    if not flags & (os.O_WRONLY | os.O_TRUNC | os.O_CREAT):
-        path = source_from_cache(path) if "__pycache__" in path else path  # raises for all but bytecode
-        others = packages - sys.stdlib_module_names - RELEASED.keys()
-        watcher.on_read(path, may_be_kept=by_importer or bool(others))
-    if flags & (os.O_WRONLY | os.O_RDWR | os.O_CREAT):
-        watcher.on_write(path)
+    elif event == _PROBE:
+        watcher.on_probe(path)
+    elif event == _DATABASE:
+        watcher.on_database(path, by_library=by_library)
+    elif event == _MENTION:
+        is_writing = any(name.startswith(("write", "to_", "sink_")) for name in functions)
+        (watcher.on_write if is_writing else watcher.on_mention)(os.path.expanduser(path))  # noqa: PTH111
+    elif event == "os.rename" or event == "os.mkdir":
+        if event == "os.rename" or not Path(path).exists():
+            watcher.on_write(path)
+    else:
+        flags = arguments[2] if event == "open" else os.O_RDONLY
+        if not flags & (os.O_WRONLY | os.O_TRUNC | os.O_CREAT):
+            path = source_from_cache(path) if "__pycache__" in path else path  # raises for all but bytecode
+            watcher.on_read(path, may_be_kept=by_importer or by_library)
+        if flags & (os.O_WRONLY | os.O_RDWR | os.O_CREAT):
+            watcher.on_write(path)
 
 
 def _callers(frame: FrameType | None) -> list[FrameType]:
     """From the innermost out to the user's code, or ours."""
     found = []
-    while frame and not str(frame.f_globals.get("__name__")).startswith((PRIVATE_PREFIX, "banditsweep.")):
-        found.append(frame)
+    while frame:
+        if (module := str(frame.f_globals.get("__name__"))) != __name__:
+            if module.startswith((PRIVATE_PREFIX, "banditsweep.")):
+                break
+            found.append(frame)
         frame = frame.f_back
     return found
 

@@ -1,6 +1,7 @@
 """What the user's code reads as it runs. A stored trial counts only for as long as that stays the same."""
 
 import os
+import re
 import sys
 import time
 from collections import defaultdict
@@ -27,11 +28,15 @@ REWRITTEN = "rewritten"  # the trial did, or may have
 NATIVE_READERS = frozenset(
     {"cv2", "duckdb", "h5py", "lightgbm", "netCDF4", "onnxruntime", "subprocess", "xgboost"}
 )
-NATIVE_FORMATS = (".h5", ".hdf5", ".nc", ".pt", ".safetensors")
+NATIVE_FORMATS = (".h5", ".hdf5", ".nc", ".arrow", ".safetensors")
+SQL_WRITING = re.compile(
+    r"\b(insert|replace)\s+(or\s+\w+\s+)?into\b|\bupdate\s+\S+\s+set\b|create\s+table|to_sql", re.I
+)
 CLOCK_TICK = 0.02  # seconds by which a file's time may lag
 
 # What may outlive a trial, in a library or in `sys.modules`, counts for the plug-in's later trials too.
 _kept_files: dict[str, set[str]] = defaultdict(set)
+_kept_outputs: dict[str, set[Path]] = defaultdict(set)  # such as the file of a logging handler
 _kept_modules: dict[str, set[str]] = defaultdict(set)
 
 
@@ -41,7 +46,10 @@ def state_of(path: Path) -> str:
         if path.name.startswith("*") and not path.exists():
             names = (each.name for each in path.parent.glob(path.name))
             return hash_of(sorted(name for name in names if not name.startswith((".", "__pycache__"))))[:16]
-        return file_hash(path)[:16] if path.is_file() else ABSENT
+        if not path.is_file():
+            return ABSENT
+        state, log = file_hash(path), path.with_name(f"{path.name}-wal")  # SQLite's latest changes
+        return (hash_of(state, file_hash(log)) if log.is_file() and log.stat().st_size else state)[:16]
     except (InputError, OSError, ValueError):
         return ABSENT
 
@@ -63,9 +71,9 @@ class Reads:
         self._listed: set[str] = set()
         self._inner: set[Reads] = set()
         self._process_started = float("inf")
-        self._working = Path.cwd()
         self._texts = set(_texts(settings))
         if plugin:
+            self._working = Path.cwd()
             audit.listen()
             with audit.watched_by(None):
                 self._expect(plugin)
@@ -89,10 +97,12 @@ class Reads:
         if not parts:
             return None
         written = {path for part in parts for path in part._written}
+        outputs = [_kept_outputs[part._plugin.package] for part in parts if part._plugin]
         files: dict[str, str] = {}
         for part in parts:
             for path, file in list(part._files.items()):
-                if path in written and (file.state == ABSENT or not file.is_opened):
+                is_output = not file.is_opened and any(path in kept for kept in outputs)
+                if is_output or (path in written and file.state == ABSENT):
                     continue  # the code's own output
                 if (now := state_of(path)) == file.state:
                     files.setdefault(file.name, now)
@@ -103,11 +113,11 @@ class Reads:
         return Inputs(files, {name: packages.as_imported(name) for part in parts for name in part._modules()})
 
     def on_read(self, path: str, *, may_be_kept: bool) -> None:
-        if self._plugin is None or (place := _absolute(path)) in self._written:
+        if self._plugin is None or self._is_own(place := _absolute(path)):
             return
         if str(place) in self._plugin.files or (place.exists() and not place.is_file()):
             return
-        if place.exists() and place.stat().st_mtime > self._process_started - CLOCK_TICK:
+        if place.exists() and self._process_started - CLOCK_TICK < place.stat().st_ctime <= time.time():
             self._written.add(place)  # by a program that the code ran
             return
         self._note(path).is_opened = True
@@ -117,13 +127,29 @@ class Reads:
     def on_mention(self, path: str) -> None:
         parts = sorted(Path(path).rglob("*")) if Path(path).is_dir() else [Path(path)]  # a partitioned table
         for part in parts if self._plugin else ():
-            if part.is_file() and _absolute(str(part)) not in self._written:
+            if part.is_file() and not self._is_own(_absolute(str(part))):
                 self._note(str(part))
         if Path(path).is_dir():
             self.on_listing(path)
 
     def on_write(self, path: str) -> None:
-        self._written.add(_absolute(path))
+        self._written.add(place := _absolute(path))
+        if self._plugin:
+            _kept_outputs[self._plugin.package].add(place)
+
+    def on_probe(self, path: str) -> None:
+        place = _absolute(path)
+        if self._plugin and not (self._is_own(place) or place.is_dir() or str(place) in self._plugin.files):
+            file = self._note(path)
+            file.is_opened |= file.state == ABSENT  # that it is absent is all that there is to read
+
+    def on_database(self, path: str, *, by_library: bool) -> None:
+        """A connection does not say what it is for, so the source has to."""
+        if self._plugin and path not in ("", ":memory:"):
+            self.on_read(path, may_be_kept=by_library)
+            sources = (module.source or "" for module in self._plugin.modules.values())
+            if by_library or any(map(SQL_WRITING.search, sources)):
+                self.on_write(path)
 
     def on_listing(self, folder: str) -> None:
         self._listed.add(folder)
@@ -136,17 +162,20 @@ class Reads:
         self._process_started = min(self._process_started, time.time())
 
     def _expect(self, plugin: "Plugin") -> None:
-        """Note the files that it may use unseen. One that is absent counts too, for `if path.exists()`."""
+        """Note the files that it may use unseen."""
         for path in list(_kept_files[plugin.package]):
             self._note(path)
         reads_natively = not NATIVE_READERS.isdisjoint(plugin.imports)
-        for text in {*self._texts, *filter(FILE_NAME.fullmatch, plugin.texts)}:
-            counts = text in self._texts or reads_natively or text.endswith(NATIVE_FORMATS)
+        names = filter(FILE_NAME.fullmatch, plugin.texts)
+        for text in self._texts | {name for name in names if reads_natively or name.endswith(NATIVE_FORMATS)}:
             for path in (text, str(plugin.folder / text)):
-                is_absent = FILE_NAME.fullmatch(text) and not os.path.exists(path)  # noqa: PTH110
-                is_data = counts and os.path.isfile(path)  # noqa: PTH113 (neither ever raises)
-                if is_absent or (is_data and str(_absolute(path)) not in plugin.files):
+                # Unlike `Path.is_file`, this never raises on text that is no path.
+                if os.path.isfile(path) and str(_absolute(path)) not in plugin.files:  # noqa: PTH113
                     self._note(path)
+
+    def _is_own(self, place: Path) -> bool:
+        """Whether the code has written it, or made a folder that it lies in."""
+        return place in self._written or not self._written.isdisjoint(place.parents)
 
     def _note(self, path: str) -> _File:
         place = _absolute(path)
@@ -164,7 +193,7 @@ class Reads:
         states = {}
         for folder in list(self._listed):
             place = _absolute(folder)
-            if not any(path.parent == place for path in written):
+            if not (self._is_own(place) or any(place in path.parents for path in written)):
                 read = {p.suffix for p, file in self._files.items() if p.parent == place and file.is_opened}
                 for pattern in (Path(folder, f"*{suffix}") for suffix in read or [""]):
                     states[str(pattern)] = state_of(pattern)

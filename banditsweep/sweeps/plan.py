@@ -36,6 +36,7 @@ class Plan:
         self._smoke, self._history = smoke, history
         self._device = device
         self._variants = reported
+        self.is_redo = any(variant.redone for variant in reported)
         self._results: Results = {}
         self._fresh: dict[str, Trial] = {}
         self._wanted: dict[str, bool] = {}  # for every trial known
@@ -102,8 +103,8 @@ class Plan:
         labels = {variant.recipe.labels for variant in self._variants if variant.redone}
         return trials_under(labels, self._history) if labels else ()
 
-    def upgrade_notes(self, earlier: Manifest, stored: Container[str]) -> list[str]:
-        return upgrade_notes((variant for variant in self._variants if variant.wanted), earlier, stored)
+    def upgrade_notes(self, stored: Container[str]) -> list[str]:
+        return upgrade_notes((variant for variant in self._variants if variant.wanted), self._history, stored)
 
     def is_reported(self, trial_id: str) -> bool:
         return trial_id in self._reported

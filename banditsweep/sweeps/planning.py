@@ -40,7 +40,9 @@ def plan_sweep(
         content = shrink(content)
         recipes = Recipes(*read_file(content), source.base)
     wanted = _chosen(recipes.reported, [only] if isinstance(only, str) else only, "--only")
-    redone = _chosen(recipes.reported, redo, "--redo") if redo else ()
+    redone = _chosen(recipes.reported, redo, "--redo") if redo else frozenset()
+    if redo and redone.isdisjoint(wanted):
+        raise InputError("--redo names nothing that --only lets run. Leave one of them out.")
 
     expansion = Expansion(recipes.needed, source.base, smoke)
     reported = []

@@ -26,7 +26,8 @@ class Scored(Protocol):
 
 Point = TypeVar("Point", bound=Scored)
 Accept = Callable[[dict[str, Any]], Point | None]  # None for values that break a rule, or repeat a trial
-# From the points so far and the number that are finished: the values that an earlier run asked for next.
+# From the points so far and the number that are finished: the values that an earlier run asked for next,
+# none if it ended there, or None if no run got that far.
 Recall = Callable[[list[Point], int], dict[str, Any] | None]
 
 
@@ -112,7 +113,8 @@ def _tpe(
     for finished in range(0, tuning.trials, GENERATION):
         while len(asked) < min(finished + GENERATION, tuning.trials):
             values = recall(asked, finished)
-            if values is None or (point := draws.of(values)) is None:
+            point = draws.of(values) if values else None
+            if point is None and values != {}:
                 proposer = proposer or _Proposer(space, tuning.sampler_seed, draws)
                 point = proposer.next(asked, finished) or draws.next_new()
             if point is None:

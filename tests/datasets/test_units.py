@@ -97,6 +97,15 @@ def test_a_row_of_99999s_changes_little(tmp_path, answers):
     np.testing.assert_allclose(found.wild, found.clean, rtol=0.15)
 
 
+@pytest.mark.parametrize(("rows", "columns", "code"), [(3, 1, 99_999), (3, 1, -99_999), (50, 3, 99_999)])
+def test_a_few_slips_or_many_coded_rows_leave_the_scale_alone(rows, columns, code):
+    rewards = offers(rows=1_000)[ARMS].to_numpy(copy=True)
+    clean = RewardScale.of(rewards, may_clip=True)
+    rewards[:rows, :columns] = code
+    spoilt = RewardScale.of(rewards, may_clip=True)
+    assert spoilt.spread == pytest.approx(clean.spread, rel=0.1) and np.abs(spoilt.centred(rewards)).max() < 1
+
+
 def test_rare_categories_do_not_drown_a_rare_class(tmp_path):
     rng = np.random.default_rng(0)
     frame = pd.DataFrame(rng.normal(size=(4_000, 3)), columns=[*"xyz"])
@@ -137,6 +146,7 @@ def test_clicks_stay_as_they_are_and_a_recurring_jackpot_is_not_clipped():
     lottery[:10, 0] = 1_000
     learned = RewardScale.of(lottery, may_clip=True).centred(lottery)
     assert learned[:, 0].mean() > learned[:, 1].mean() + 0.05 and learned.max() <= 20
+    assert "far beyond their usual" in RewardScale.of(lottery, may_clip=True).describe()[1]
     assert not RewardScale.of(np.full((5, 2), 3.0), may_clip=True).centred(np.full(2, 3.0)).any()
 
 

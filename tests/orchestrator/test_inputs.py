@@ -3,7 +3,9 @@
 import re
 import shutil
 import site
+import sqlite3
 import sys
+from contextlib import closing
 
 import pandas as pd
 import pytest
@@ -165,6 +167,7 @@ def test_a_table_that_pandas_reads_counts(project):
     "arm",
     [
         "open('more/b.txt').read() if os.path.exists('more/b.txt') else 1",
+        "2 if (HERE / 'more' / f'{chr(98)}.txt').is_file() else 1",
         "sum(int(file.read_text()) for file in HERE.glob('mo' + 're/*.txt')) or 1",
     ],
 )
@@ -183,6 +186,9 @@ def test_a_file_that_appears_counts(project, arm):
     [
         "print(arm, file=open('log.txt', 'a'))",
         "Path('log.txt').write_text(str(id(self))); Path('log.txt').read_text()",
+        "os.makedirs(run := f'logs/{len(list(HERE.glob(\"logs/*\")))}'); open(f'{run}/log', 'w')",
+        "import pandas as pd; pd.DataFrame({'a': [os.urandom(8)]}).to_parquet('trace.parquet')",
+        "import tempfile as t; d = t.TemporaryDirectory(); os.link(__file__, f := d.name + '/a'); open(f)",
         "os.system(f'echo $$ > log.txt'); Path('log.txt').read_text()",
     ],
 )
@@ -190,6 +196,26 @@ def test_what_the_code_writes_is_no_input(project, after):
     project.policy(1, after=after)
     project.run()
     assert project.run() == ([1], 0)
+
+
+def test_a_log_that_a_setting_names_and_a_handler_holds_open_is_no_input(project):
+    top = "import logging\nlog = logging.getLogger(__name__)"
+    project.policy(1, top, "log.handlers or log.addHandler(logging.FileHandler(self.source)); log.error(arm)")
+    project.write({"sweep.toml": SWEEP + "source = 'log.txt'"})
+    project.run()
+    assert project.run() == ([1], 0)
+
+
+@pytest.mark.parametrize("address", ["'a.db'", "'file:a.db?mode=ro', uri=True"])
+def test_a_database_counts_with_what_its_log_holds(project, address):
+    project.policy(
+        f"sqlite3.connect({address}).execute('SELECT max(arm) FROM t').fetchone()[0]", "import sqlite3"
+    )
+    with closing(sqlite3.connect("a.db", isolation_level=None)) as database:
+        database.executescript("PRAGMA journal_mode = WAL; CREATE TABLE t (arm)")
+        for arm in (1, 2):
+            database.execute("INSERT INTO t VALUES (?)", [arm])
+            assert project.run()[0] == [arm] and project.run() == ([arm], 0)
 
 
 @pytest.mark.parametrize("editor", ["os.system('echo 2 > arm.txt')", "Path('arm.txt').write_text('2')"])
@@ -250,7 +276,8 @@ def test_an_installed_package_counts_with_its_version_contents_and_requirements(
 
 def test_a_file_that_a_library_reads_once_counts_for_every_trial(project, installed):
     installed("import functools\narm = functools.cache(lambda: open('arm.txt').read())")
-    project.policy("lab.arm()", "import lab")
+    source = POLICY.format(top="import lab", arm="self.flag", after="pass")
+    project.write({"mine.py": source.replace("= source, flag", "= source, lab.arm()")})
     project.run()
     project.write({"arm.txt": 2})
     del sys.modules["lab"]
@@ -282,6 +309,19 @@ def test_redo_computes_a_label_again_with_its_searches_and_all_its_stored_seeds(
     assert project.run(redo="gaussian") == ([2], 12)
     with pytest.raises(InputError, match=r"--redo.*Did you mean 'mine'"):
         project.run(redo="mien")
+    with pytest.raises(InputError, match="names nothing that --only lets run"):
+        project.run(redo="mine", only="random")
+
+
+def test_what_is_redone_is_never_taken_from_another_folder_again(project, monkeypatch):
+    project.policy("os.environ['ARM']")
+    monkeypatch.setenv("ARM", "1")
+    project.run()
+    old = (project.folder / "out").rename(project.folder / "old")
+    monkeypatch.setenv("ARM", "2")
+    assert project.run(reuse=old, redo="mine", set="seeds=1") == ([2], 1)
+    new = (project.folder / "out").rename(project.folder / "new")
+    assert project.run(reuse=[old, new]) == ([2], 2)
 
 
 def test_a_redo_that_is_cut_short_leaves_no_old_seeds(project, monkeypatch):

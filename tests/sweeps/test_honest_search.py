@@ -6,6 +6,7 @@ import optuna
 import pytest
 
 import banditsweep
+from banditsweep.sweeps.planning import plan_sweep
 from tests.sweeps.support import WHEEL, drive, plan, study, variants
 from tests.sweeps.test_search import LINUCB, RANGES, SAMPLERS
 
@@ -102,3 +103,16 @@ def test_a_tpe_search_keeps_its_points_under_another_optuna(tmp_path, monkeypatc
     assert points("a") == first and "Computed 0 trials" in capsys.readouterr().err
     assert points("a", set="tuning.trials=30")[:20] == first != points("fresh")
     assert points("a", set="tuning.sampler_seed=1")[:8] != first[:8]
+
+
+def test_a_stored_search_that_spent_points_on_repeats_is_not_taken_further():
+    sweep = tomllib.loads(TPE)
+    earlier = plan_sweep(sweep, set=["tuning.trials=12"])
+    drive(earlier)
+    manifest = earlier.manifest()
+    points = manifest["studies"][0]["points"]
+    distinct = list(points)
+    points[9:9] = points[:8]
+    again = plan_sweep(sweep, history=lambda: [manifest])
+    drive(again)
+    assert study(again)["points"] == distinct
