@@ -5,4 +5,4 @@ SEEDS = 100_000
 TRIALS = 1_000_000  # in one sweep, search trials included
 PROBLEMS = 1_000  # combinations of one data set's axes
 POINTS = 100_000  # in one study, or along one axis
-TPE_POINTS = 2_000  # its cost grows with the square of this, and a resume pays it again
+TPE_POINTS = 2_000  # its cost grows with the square of this
