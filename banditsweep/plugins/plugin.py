@@ -4,7 +4,9 @@ import hashlib
 import os
 import re
 import sys
-from dataclasses import dataclass, field
+from collections import defaultdict
+from collections.abc import Sequence
+from dataclasses import dataclass, field, replace
 from functools import cached_property
 from pathlib import Path
 from typing import Any, Self
@@ -102,6 +104,19 @@ class Plugin:
             return getattr(import_from(package, self.modules, self.module), self.name)
         except Exception:  # it loaded once, so it registers itself somewhere that allows no second time
             return self.load()
+
+
+def tell_copies_apart(holders: Sequence[Any], base: Path) -> None:
+    """Give a `place` to the `plugin` of each holder whose code another of them has in a different folder."""
+    own = [holder for holder in holders if getattr(holder, "plugin", None)]
+    folders = defaultdict(set)
+    for holder in own:
+        folders[holder.plugin.fingerprint].add(holder.plugin.folder)
+    for holder in own:
+        if len(folders[holder.plugin.fingerprint]) > 1:
+            holder.plugin = replace(
+                holder.plugin, place=os.path.relpath(holder.plugin.folder, base.resolve())
+            )
 
 
 def _place_file(where: str, base: Path) -> tuple[str, list[Path], Path]:

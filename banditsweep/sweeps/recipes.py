@@ -1,9 +1,7 @@
 """Which rules hold for each algorithm on each data set of each experiment. No data is read here."""
 
-import os
-from collections import defaultdict
 from collections.abc import Iterable, Iterator
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from pathlib import Path
 from typing import Any, cast
 
@@ -15,6 +13,7 @@ from banditsweep.algorithms.model import ModelSettings
 from banditsweep.datasets import registry as dataset_registry
 from banditsweep.datasets.problem import DataSet
 from banditsweep.errors import InputError, suggest
+from banditsweep.plugins.plugin import tell_copies_apart
 from banditsweep.settings import Settings
 from banditsweep.sweeps.fields import at, parse, table
 from banditsweep.sweeps.layers import (
@@ -104,7 +103,7 @@ class Recipes:
             label: _resolve(algorithm_registry, use, base, "algorithms", label)
             for label, use in self._uses.items()
         }
-        self._tell_copies_apart(base)
+        tell_copies_apart([*self._algorithms.values(), *self._datasets.values()], base)
         self._read_every_table()
         self.reported = [
             self._recipe(experiment, dataset, algorithm)
@@ -122,16 +121,6 @@ class Recipes:
         """An algorithm's entry, after each that it is `tuned_from`."""
         parent = self._parents[label]
         return [label] if parent is None else [*self.lineage(parent), label]
-
-    def _tell_copies_apart(self, base: Path) -> None:
-        """The same code in two folders may read different files there, so it shares no trial."""
-        holders: list[Any] = [*self._algorithms.values(), *self._datasets.values()]
-        folders = defaultdict(set)
-        for plugin in filter(None, (getattr(holder, "plugin", None) for holder in holders)):
-            folders[plugin.fingerprint].add(plugin.folder)
-        for holder in holders:
-            if (plugin := getattr(holder, "plugin", None)) and len(folders[plugin.fingerprint]) > 1:
-                holder.plugin = replace(plugin, place=os.path.relpath(plugin.folder, base.resolve()))
 
     def _read_every_table(self) -> None:
         """A mistake is refused even in a table that this run would not use."""
