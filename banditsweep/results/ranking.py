@@ -19,7 +19,7 @@ MOST_POOLED = 200  # variants whose pairs are enough to tell how alike the varia
 
 
 def shown_worse(regrets: np.ndarray) -> np.ndarray:
-    """For each row of [variants, seeds]. The chance of marking any that is truly best is at most LEVEL."""
+    """For each row of [variants, seeds]. The chance of marking a true best is up to about LEVEL."""
     variants, seeds = regrets.shape
     best = regrets[regrets.mean(axis=1).argmin()]
     gaps = [paired(dict(enumerate(row)), dict(enumerate(best))) for row in regrets]
@@ -59,7 +59,7 @@ def _prior(field: np.ndarray) -> tuple[float, float]:
 
 
 def range_tail(ranges: np.ndarray, groups: int, freedom: float) -> np.ndarray:
-    """`scipy.stats.studentized_range.sf`, to three decimals and a thousand times as fast."""
+    """`scipy.stats.studentized_range.sf`, to three decimals and far faster."""
     widths, tails = _normal_range_tail(groups)
     shares, weights = _nodes()
     sds = np.sqrt(special.chdtri(freedom, shares) / freedom)
