@@ -71,9 +71,7 @@ class Study(TypedDict):
 class Manifest(TypedDict):
     id: str  # stays from run to run for as long as the same rows count for the same sweep
     content: str  # hashes the sweep, with its code and data
-    outdated: dict[
-        str, str
-    ]  # stored `inputs` that no longer match, each with the last file that this goes for
+    outdated: dict[str, str]  # stored `inputs` that no longer match, each with the last file concerned
     last_file: NotRequired[str]  # once a later sweep has replaced it: where the store ended then
     version: str  # of banditsweep
     smoke: bool

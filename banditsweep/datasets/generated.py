@@ -47,7 +47,9 @@ def with_noise(draws: Draws, noise: float, seed: int) -> Iterator[Block]:
     """Add Gaussian noise from a stream of its own, so that `noise` leaves the rounds as they are."""
     rng = generator(seed, "reward noise")
     for contexts, expected in draws:
-        rewards = expected + noise * _normals(rng, expected.shape).astype(expected.dtype) if noise else None
+        rewards = None
+        if noise:
+            rewards = expected + noise * _normals(rng, expected.shape).astype(expected.dtype, copy=False)
         yield Block(contexts, expected, rewards)
 
 

@@ -67,9 +67,8 @@ class Archive:
     def find(self, trial: Trial, is_reported: bool) -> Stored | None:
         sources = [self.own, *self.others]
         if redone := [source for source in sources if trial.id in source.withdrawn]:
-            sources = (
-                [self.own] if self.own in redone else [self.own, *redone]
-            )  # the others' may be from before
+            # What the others hold may be from before it was withdrawn.
+            sources = [self.own] if self.own in redone else [self.own, *redone]
         for source in sources:
             stored = source.final(trial, is_reported)
             if stored and (source is self.own or self._is_sound(source, source.files[trial.id])):

@@ -149,7 +149,7 @@ class Driver:
                     self._backlog.add(trial, is_search=not is_reported)
                     self._archive.will_compute(trial)
                     self._tally.queued += 1
-                self._met += trial.id in stored_here
+                self._met += trial.id in stored_here  # after `will_compute`, which may withdraw it
                 if is_wanted and not stored:
                     continue
                 # An old failure outside --only stands, so that its study ends as it did before.

@@ -1,9 +1,7 @@
 """Tells a watcher what the code on its thread opens, through Python's audit events."""
 
 import os
-import site
 import sys
-import sysconfig
 import threading
 from collections.abc import Iterator
 from contextlib import contextmanager, suppress
@@ -15,6 +13,7 @@ from typing import Any, Protocol
 from urllib.parse import unquote, urlsplit
 
 from banditsweep.plugins.packages import RELEASED
+from banditsweep.plugins.sources import library_folders
 
 PRIVATE_PREFIX = "_banditsweep_plugin_"  # of the packages that plug-ins are imported under
 _DATABASE, _MENTION, _PROBE = "sqlite3.connect", "banditsweep.mention", "banditsweep.probe"
@@ -177,6 +176,13 @@ def is_the_systems(path: str | Path) -> bool:
 
 @cache
 def _system_folders() -> tuple[str, ...]:
-    libraries = [*site.getsitepackages(), site.getusersitepackages(), sysconfig.get_path("stdlib")]
-    folders = [*libraries, Path(__file__).parents[1], "/proc", "/sys", "/etc", "/usr/lib", "/usr/share"]
+    folders = [
+        *library_folders(),
+        Path(__file__).parents[1],
+        "/proc",
+        "/sys",
+        "/etc",
+        "/usr/lib",
+        "/usr/share",
+    ]
     return tuple(f"{folder}{os.sep}" for folder in folders)

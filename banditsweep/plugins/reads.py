@@ -71,8 +71,8 @@ class Reads:
         self._listed: set[str] = set()
         self._inner: set[Reads] = set()
         self._process_started = float("inf")
-        self._texts = set(_texts(settings))
         if plugin:
+            self._texts = set(_texts(settings))
             self._working = Path.cwd()
             audit.listen()
             with audit.watched_by(None):
@@ -125,12 +125,15 @@ class Reads:
             _kept_files[self._plugin.package].add(path)
 
     def on_mention(self, path: str) -> None:
-        parts = sorted(Path(path).rglob("*")) if Path(path).is_dir() else [Path(path)]  # a partitioned table
-        for part in parts if self._plugin else ():
+        if self._plugin is None:
+            return
+        parts = [Path(path)]
+        if parts[0].is_dir():  # a partitioned table
+            parts = sorted(parts[0].rglob("*"))
+            self.on_listing(path)
+        for part in parts:
             if part.is_file() and not self._is_own(_absolute(str(part))):
                 self._note(str(part))
-        if Path(path).is_dir():
-            self.on_listing(path)
 
     def on_write(self, path: str) -> None:
         self._written.add(place := _absolute(path))

@@ -35,6 +35,11 @@ def is_shared(name: str) -> bool:
     )
 
 
+def library_folders() -> list[str]:
+    """Where installed packages and the standard library lie."""
+    return [*site.getsitepackages(), site.getusersitepackages(), sysconfig.get_path("stdlib")]
+
+
 def collect(entry: str, roots: Sequence[Path], file: Path | None = None) -> dict[str, Module]:
     """`entry` and the local modules that it can reach by import statements, at any depth of nesting.
 
@@ -80,7 +85,7 @@ def _top_level(name: str, search: list[str], installed_too: bool) -> ModuleSpec 
         spec = other if other and other.has_location else spec
     if spec is None or installed_too:
         return spec
-    libraries = [*site.getsitepackages(), site.getusersitepackages(), sysconfig.get_path("stdlib")]
+    libraries = library_folders()
     places = [spec.origin] if spec.origin else spec.submodule_search_locations or []
     installed = any(Path(place).is_relative_to(library) for place in places for library in libraries)
     return None if installed else spec

@@ -23,10 +23,10 @@ def machines(snapshot: Snapshot) -> list[dict[str, Any]]:
 
 def warnings(snapshot: Snapshot, entries: Iterable[Entry]) -> list[str]:
     """What must travel with any table of these entries."""
-    return [SMOKE] * snapshot.manifest["smoke"] + _mixed_versions(snapshot, entries)
+    return [SMOKE] * snapshot.manifest["smoke"] + mixed_versions(snapshot, entries)
 
 
-def _mixed_versions(snapshot: Snapshot, entries: Iterable[Entry]) -> list[str]:
+def mixed_versions(snapshot: Snapshot, entries: Iterable[Entry]) -> list[str]:
     libraries, inputs = snapshot.column("libraries"), snapshot.column("inputs")
     versions: dict[str, set[str]] = defaultdict(set)
     for ours, theirs in {(libraries[row], inputs[row]) for entry in entries for row in entry.done.values()}:

@@ -14,7 +14,6 @@ from banditsweep.results.figures.chart import Chart
 from banditsweep.results.figures.style import GREY, Studio
 from banditsweep.results.formats import Grid
 from banditsweep.results.labels import grouped
-from banditsweep.results.provenance import SMOKE
 from banditsweep.results.snapshot import Entry
 
 Drawing = Callable[[], Chart | None]
@@ -71,7 +70,7 @@ def section(studio: Studio, entries: Sequence[Entry]) -> Section:
         entries[0].experiment,
         " · ".join(counts),
         headline,
-        [*_caveats(entries), *(each for each in provenance.warnings(snapshot, entries) if each != SMOKE)],
+        [*_caveats(entries), *provenance.mixed_versions(snapshot, entries)],
         answers if contested else [],
         grids.regret_grid(problems),
         grids.across_grid(overall, problems) if overall else None,

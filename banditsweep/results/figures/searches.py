@@ -127,9 +127,8 @@ def _heat_panel(
                 ["" if np.isnan(v) else wording.number(v, places_shown) for v in row] for row in z
             ]
             cell["texttemplate"] = "%{text}"
-        corners = 0.47 * np.array(
-            [[-1, 1, 1, -1, -1, np.nan], [-1, -1, 1, 1, -1, np.nan]]
-        )  # NaN lifts the pen
+        # NaN lifts the pen.
+        corners = 0.47 * np.array([[-1, 1, 1, -1, -1, np.nan], [-1, -1, 1, 1, -1, np.nan]])
         box = {key: (cells[marked, i, None] + corners[i]).ravel()[:-1] for i, key in enumerate("xy")}
         lowest = {"type": "scatter", "mode": "lines", "line": {"color": INK, "width": 1.5}, **box}
         for axis, values in zip(axes, levels, strict=True):

@@ -197,7 +197,8 @@ def file_name(file: str) -> str:
 
 
 def _read(parquet: pq.ParquetFile, names: list[str], row_group: int | None = None) -> pa.Table:
-    present = [name for name in names if name in parquet.schema_arrow.names]
+    stored = parquet.schema_arrow.names
+    present = [name for name in names if name in stored]
     if row_group is None:
         table = parquet.read(present, use_threads=False)
     else:
