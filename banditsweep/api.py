@@ -102,14 +102,14 @@ def execute(
     quiet: bool = False,
 ) -> "tuple[Results | None, int]":
     """All of `run` but the report. Also returns how many trials failed just now, in searches too."""
-    from banditsweep.orchestrator.archive import open_for_reuse
     from banditsweep.orchestrator.driver import Driver
     from banditsweep.orchestrator.inputs import InputsChanged
     from banditsweep.orchestrator.progress import Progress
+    from banditsweep.orchestrator.reuse import open_for_reuse
     from banditsweep.results.results import Results
     from banditsweep.results.store import Folder
-    from banditsweep.sweeps.planning import plan_sweep
-    from banditsweep.sweeps.source import read_source
+    from banditsweep.sweeps.file.source import read_source
+    from banditsweep.sweeps.plan.planning import plan_sweep
 
     progress = Progress(quiet)
     others = [open_for_reuse(place) for place in _several(reuse)]

@@ -19,8 +19,8 @@ from banditsweep.algorithms.algorithm import Algorithm
 from banditsweep.algorithms.model import ModelSettings
 from banditsweep.algorithms.registry import resolve
 from banditsweep.datasets.problem import Block, Encoding, Problem, Shape
+from banditsweep.engine.trial import Stack, run_stack
 from banditsweep.errors import InputError
-from banditsweep.orchestrator.loop import Stack, run_stack
 from banditsweep.outcome import Outcome
 from banditsweep.seeding import generator
 

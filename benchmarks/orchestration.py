@@ -64,7 +64,7 @@ def measure(sweep, out, **options):
 
 def tune(trials, folder):
     """Seconds for each empty Ray Tune trial, with actors reused and Ray's start left out."""
-    from banditsweep.orchestrator.connecting import start_embedded
+    from banditsweep.orchestrator.ray.connecting import start_embedded
 
     start_embedded(None, trials, Path(folder))
     from ray import tune

@@ -10,8 +10,8 @@ from functools import cache
 import numpy as np
 from scipy import stats
 
-from banditsweep.results.ranking import shown_worse
-from banditsweep.results.statistics import holm
+from banditsweep.results.analysis.ranking import shown_worse
+from banditsweep.results.analysis.statistics import holm
 from benchmarks.timing import print_table
 
 SIZES = [(15, 5), (15, 10), (5, 5), (5, 3)]  # variants and seeds

@@ -19,7 +19,7 @@ import numpy as np
 
 from banditsweep.outcome import Outcome
 from banditsweep.results.store import Folder, Writer
-from banditsweep.results.tables import write_tables
+from banditsweep.results.tables.trials import write_tables
 
 
 def fill(out: Path, settings: int, seeds: int, rounds: int) -> None:

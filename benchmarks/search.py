@@ -18,7 +18,7 @@ import tomli_w
 
 import banditsweep
 from banditsweep.datasets.registry import resolve
-from banditsweep.sweeps.planning import plan_sweep
+from banditsweep.sweeps.plan.planning import plan_sweep
 
 CORES = 2
 SEEDS = 3

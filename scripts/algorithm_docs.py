@@ -4,7 +4,7 @@ from pathlib import Path
 
 from banditsweep.algorithms.model import ModelSettings
 from banditsweep.algorithms.registry import NAMES, resolve
-from banditsweep.sweeps.reference import settings_table
+from banditsweep.sweeps.file.reference import settings_table
 from scripts.pages import filled
 
 PAGE = Path(__file__).parents[1] / "docs" / "algorithms.md"

@@ -2,7 +2,7 @@
 
 from dataclasses import dataclass
 
-from banditsweep.results.statistics import holm, paired
+from banditsweep.results.analysis.statistics import holm, paired
 
 
 @dataclass(frozen=True)

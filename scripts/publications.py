@@ -11,7 +11,7 @@ from pathlib import Path
 import numpy as np
 
 import banditsweep
-from banditsweep.results.statistics import estimate
+from banditsweep.results.analysis.statistics import estimate
 from scripts.claims import Comparison, claims_table, markdown
 from scripts.pages import filled
 

@@ -68,7 +68,7 @@ def test_a_run_says_which_revision_or_default_outdates_stored_trials(tmp_path, m
         return capsys.readouterr().err
 
     with monkeypatch.context() as patch:
-        patch.setattr("banditsweep.sweeps.plan.__version__", "0.1.0")
+        patch.setattr("banditsweep.sweeps.plan.plan.__version__", "0.1.0")
         said(scaling="standard", rescale_rewards=False)
     assert "not reused" not in said(only="wheel")
     upgraded = said()

@@ -17,7 +17,7 @@ def list_(
     ] = None,
 ) -> None:
     """Show the presets, data sets and algorithms with their settings, or one of them in full."""
-    from banditsweep.sweeps.listing import listing
+    from banditsweep.sweeps.file.listing import listing
 
     print(listing(name))
 
@@ -43,8 +43,8 @@ def init(
     """Write a sweep file to edit: a copy of a preset, or baselines for your own table."""
     import shlex
 
-    from banditsweep.sweeps.source import split_change
-    from banditsweep.sweeps.starter import starter, write_new
+    from banditsweep.sweeps.file.source import split_change
+    from banditsweep.sweeps.file.starter import starter, write_new
 
     target = out or Path(f"{Path(source).stem}.toml")
     text, notes = starter(source, target.parent, correct_arm, rewards, dict(map(split_change, changes or ())))
@@ -66,9 +66,10 @@ def fetch(
     ] = None,
 ) -> None:
     """Download and prepare data now, for a run without a network."""
-    from banditsweep.datasets import fetching, registry
-    from banditsweep.sweeps.planning import plan_sweep
-    from banditsweep.sweeps.source import presets, split_change
+    from banditsweep.datasets import registry
+    from banditsweep.datasets.public import fetching
+    from banditsweep.sweeps.file.source import presets, split_change
+    from banditsweep.sweeps.plan.planning import plan_sweep
 
     for name in names:
         if name not in registry.NAMES and (name in presets() or name.endswith(".toml")):

@@ -62,8 +62,8 @@ def table(
 ) -> None:
     """Print cumulative regret with 95% intervals, marking the best and those not shown to be worse."""
     with _quick_imports():
-        from banditsweep.results import grids  # noqa: F401 (it brings scipy)
         from banditsweep.results.results import Results
+        from banditsweep.results.tables import summaries  # noqa: F401 (it brings scipy)
 
     text = Results(out).table(
         format,
@@ -85,8 +85,8 @@ def query(
 ) -> None:
     """Run SQL over the views trials, tuning and curves."""
     with _quick_imports():
-        from banditsweep.results.snapshot import Snapshot
-        from banditsweep.results.sql import formatted
+        from banditsweep.results.analysis.snapshot import Snapshot
+        from banditsweep.results.analysis.sql import formatted
         from banditsweep.results.store import Folder
 
     _print(formatted(Snapshot(Folder(out)), sql, format))

@@ -9,7 +9,7 @@ from typing import ClassVar, Literal
 
 import numpy as np
 
-from banditsweep.datasets.downloads import RawFile
+from banditsweep.datasets.public.downloads import RawFile
 from banditsweep.datasets.rewards import RewardScale
 from banditsweep.plugins import Plugin
 from banditsweep.settings import Settings, setting

@@ -8,9 +8,9 @@ import numpy as np
 from pydantic import model_validator
 
 from banditsweep.datasets.cache import Prepared, cached
-from banditsweep.datasets.downloads import RawFile, Source
 from banditsweep.datasets.pairs import Pairs, PairSet, pair_arrays
 from banditsweep.datasets.problem import Problem
+from banditsweep.datasets.public.downloads import RawFile, Source
 from banditsweep.datasets.userfile import UserFile
 from banditsweep.errors import InputError
 from banditsweep.seeding import generator

@@ -10,16 +10,16 @@ from banditsweep.datasets.problem import DataSet
 from banditsweep.errors import InputError, suggest
 
 _CLASSES = {
-    "shuttle": "classification.Shuttle",
-    "mushroom": "classification.Mushroom",
-    "letter": "classification.Letter",
-    "magic": "classification.Magic",
-    "covertype": "classification.Covertype",
-    "mnist": "classification.Mnist",
-    "digits": "classification.Digits",
-    "breast_cancer": "classification.BreastCancer",
+    "shuttle": "public.classification.Shuttle",
+    "mushroom": "public.classification.Mushroom",
+    "letter": "public.classification.Letter",
+    "magic": "public.classification.Magic",
+    "covertype": "public.classification.Covertype",
+    "mnist": "public.classification.Mnist",
+    "digits": "public.classification.Digits",
+    "breast_cancer": "public.classification.BreastCancer",
     "table": "table.Table",
-    "yelp": "yelp.Yelp",
+    "yelp": "public.yelp.Yelp",
     "movielens": "ratings.MovieLens",
     "ratings": "ratings.Ratings",
     "wheel": "generated.Wheel",
@@ -33,7 +33,7 @@ Kind = TypeVar("Kind", bound=DataSet)
 def resolve(use: str, base: Path) -> type[DataSet]:
     """The built-in problem `use`, or the simulator that it names, with files relative to `base`."""
     if use in _CLASSES:
-        module, name = _CLASSES[use].split(".")
+        module, name = _CLASSES[use].rsplit(".", 1)
         return getattr(import_module(f"{__package__}.{module}"), name)
     if ":" in use or use.endswith(".py"):
         from banditsweep.datasets.simulator import simulator

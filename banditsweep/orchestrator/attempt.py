@@ -7,8 +7,8 @@ from functools import cache
 from importlib import import_module
 
 from banditsweep.datasets.problem import Problem
+from banditsweep.engine.trial import Stack, run_stack
 from banditsweep.machine import Machine
-from banditsweep.orchestrator.loop import Stack, run_stack
 from banditsweep.orchestrator.messages import Finished, Job, Lost
 from banditsweep.outcome import Outcome
 from banditsweep.plugins import explain

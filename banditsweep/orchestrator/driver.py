@@ -9,21 +9,21 @@ from importlib import import_module
 
 from banditsweep.machine import Machine
 from banditsweep.orchestrator import pools
-from banditsweep.orchestrator.archive import Archive
+from banditsweep.orchestrator.backlog import Backlog
 from banditsweep.orchestrator.inputs import InputLedger
 from banditsweep.orchestrator.interrupts import Interrupts
 from banditsweep.orchestrator.messages import Advanced, Pool
 from banditsweep.orchestrator.options import Options, duration_text
-from banditsweep.orchestrator.packing import Backlog
 from banditsweep.orchestrator.progress import Progress
 from banditsweep.orchestrator.publisher import Publisher
+from banditsweep.orchestrator.reuse import Archive
 from banditsweep.orchestrator.saver import Saver
 from banditsweep.orchestrator.scheduler import Scheduler
 from banditsweep.orchestrator.tally import Tally
 from banditsweep.outcome import Outcome
 from banditsweep.results.store import Folder, StoreError, Writer
-from banditsweep.sweeps.plan import Plan
-from banditsweep.sweeps.trial import Setup, Trial
+from banditsweep.sweeps.plan.plan import Plan
+from banditsweep.sweeps.plan.trial import Setup, Trial
 
 POLL_SECONDS = 0.2
 SECONDS_TO_SAVE = 2.5  # after an interrupt

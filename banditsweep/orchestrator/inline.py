@@ -5,8 +5,8 @@ import time
 from collections.abc import Callable
 
 from banditsweep.datasets.problem import Problem
+from banditsweep.engine.trial import Stack
 from banditsweep.orchestrator.attempt import attempt, warm_up
-from banditsweep.orchestrator.loop import Stack
 from banditsweep.orchestrator.messages import Advanced, Capacity, Event, Job, Node
 
 

@@ -12,7 +12,7 @@ from banditsweep.outcome import Inputs
 from banditsweep.plugins import Plugin, packages
 from banditsweep.plugins.reads import ABSENT, CHANGED, REWRITTEN, state_of
 from banditsweep.plugins.sources import is_shared
-from banditsweep.sweeps.trial import Setup
+from banditsweep.sweeps.plan.trial import Setup
 
 NONE = "{}"  # of a trial in which none of the user's code ran
 

@@ -7,7 +7,7 @@ from banditsweep.machine import Machine
 
 if TYPE_CHECKING:
     from banditsweep.datasets.problem import Problem
-    from banditsweep.orchestrator.loop import Stack
+    from banditsweep.engine.trial import Stack
     from banditsweep.outcome import Outcome
 
 Mishap = Literal["raised", "crashed", "memory", "time", "node"]

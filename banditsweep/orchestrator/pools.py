@@ -33,13 +33,13 @@ def open_pool(options: Options, trials: int, on_advance: Callable[[Advanced], No
     if _uses_callers_ray(options):
         from ray.util.client import ray as client
 
-        from banditsweep.orchestrator.connecting import ON_A_NODE
-        from banditsweep.orchestrator.ray_pool import RayPool
+        from banditsweep.orchestrator.ray.connecting import ON_A_NODE
+        from banditsweep.orchestrator.ray.pool import RayPool
 
         if client.is_connected():
             raise InputError(f"A Ray Client connection (ray://) cannot carry a sweep. {ON_A_NODE}")
         return RayPool()
-    from banditsweep.orchestrator.relayed import RelayedPool
+    from banditsweep.orchestrator.ray.connection_pool import RelayedPool
 
     return RelayedPool(_address(options), options.workers, trials)
 

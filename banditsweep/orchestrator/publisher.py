@@ -6,12 +6,12 @@ import time
 from collections.abc import Callable
 
 from banditsweep.manifest import Manifest
-from banditsweep.orchestrator.archive import Archive
+from banditsweep.orchestrator.reuse import Archive
 from banditsweep.orchestrator.saver import Saver
 from banditsweep.results.store import Folder, layout
 from banditsweep.results.store.folder import as_manifest
-from banditsweep.results.tables import write_tables
-from banditsweep.sweeps.plan import Plan
+from banditsweep.results.tables.trials import write_tables
+from banditsweep.sweeps.plan.plan import Plan
 
 # During a run each is rewritten after so many seconds, or more if it would take over 0.5% of the time.
 MANIFEST_EVERY, JOURNAL_EVERY, REST = 2.0, 60.0, 200

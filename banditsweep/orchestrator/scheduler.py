@@ -6,9 +6,10 @@ import time
 from collections.abc import Callable
 from dataclasses import dataclass
 
+from banditsweep.engine.trial import Stack
 from banditsweep.errors import InputError
 from banditsweep.machine import Machine
-from banditsweep.orchestrator.loop import Stack
+from banditsweep.orchestrator.backlog import Backlog, Batch
 from banditsweep.orchestrator.messages import (
     Advanced,
     Capacity,
@@ -21,10 +22,9 @@ from banditsweep.orchestrator.messages import (
     Pool,
 )
 from banditsweep.orchestrator.options import MB, Options, duration_text, size_text
-from banditsweep.orchestrator.packing import Backlog, Batch
 from banditsweep.orchestrator.progress import Progress
 from banditsweep.outcome import Outcome
-from banditsweep.sweeps.trial import Trial
+from banditsweep.sweeps.plan.trial import Trial
 
 # How often a trial that runs alone is tried before it fails. A crash or a full memory may be another's doing.
 ATTEMPTS: dict[Mishap, int] = {"raised": 1, "time": 1, "memory": 2, "crashed": 3, "node": 10}

@@ -9,9 +9,9 @@ from pathlib import Path
 from typing import TYPE_CHECKING
 
 from banditsweep.errors import InputError, suggest
-from banditsweep.results import status
-from banditsweep.results.plots import Plots
-from banditsweep.results.snapshot import Filter, Snapshot
+from banditsweep.results.analysis import status
+from banditsweep.results.analysis.snapshot import Filter, Snapshot
+from banditsweep.results.figures.plots import Plots
 from banditsweep.results.store import Folder, layout
 from banditsweep.results.store.folder import as_manifest, file_name
 
@@ -19,7 +19,7 @@ if TYPE_CHECKING:
     import optuna
     import pandas as pd
 
-    from banditsweep.results.comparison import Score
+    from banditsweep.results.analysis.comparison import Score
 
 _LABELS = ["experiment", "dataset", "problem", "algorithm", "variant", "arms", "round"]
 _SUMMARY = ["seeds", "failed", "missing", "regret", "sd", "low", "high", "best", "tied"]
@@ -66,7 +66,7 @@ class Results(Plots):
     def _compare(
         self, filters: tuple[Filter, Filter, Filter], at: int | None, baseline: str | None = None
     ) -> list[Score]:
-        from banditsweep.results.comparison import compare
+        from banditsweep.results.analysis.comparison import compare
 
         now = self._now()
         return [score for rivals in compare(now, now.select(*filters), at, baseline) for score in rivals]
@@ -74,14 +74,14 @@ class Results(Plots):
     @property
     def trials(self) -> pd.DataFrame:
         """One row for each finished, reported trial of each experiment."""
-        from banditsweep.results.tables import Tables
+        from banditsweep.results.tables.trials import Tables
 
         return Tables(self._now()).trials.to_pandas()
 
     @property
     def tuning(self) -> pd.DataFrame:
         """One row for each finished trial of each search."""
-        from banditsweep.results.tables import Tables
+        from banditsweep.results.tables.trials import Tables
 
         return Tables(self._now()).tuning.to_pandas()
 
@@ -99,7 +99,7 @@ class Results(Plots):
 
         `parameters` is a list, with a value for each `?`, or a dict, with one for each `$name`.
         """
-        from banditsweep.results.sql import executed
+        from banditsweep.results.analysis.sql import executed
 
         with executed(self._now(), query, parameters) as answer:
             return answer.df()
@@ -115,7 +115,7 @@ class Results(Plots):
         every: int = 1,
     ) -> pd.DataFrame:
         """A row for each round of the chosen trials; with `every`, for its multiples and the last round."""
-        from banditsweep.results.curves import chosen_trials, curves_frame
+        from banditsweep.results.analysis.curves import chosen_trials, curves_frame
 
         now = self._now()
         filtered = (experiment, dataset, algorithm) != (None, None, None)
@@ -188,7 +188,7 @@ class Results(Plots):
         """Across problems: mean rank, regret relative to `random`, and its interquartile mean."""
         import pandas as pd
 
-        from banditsweep.results.comparison import Overall, across, compare
+        from banditsweep.results.analysis.comparison import Overall, across, compare
 
         now = self._now()
         overall = across(now, compare(now, now.select(experiment, dataset, algorithm), at))
@@ -200,7 +200,7 @@ class Results(Plots):
         """The settings that each search chose, with its size."""
         import pandas as pd
 
-        from banditsweep.results.grids import winner_row
+        from banditsweep.results.tables.summaries import winner_row
 
         now = self._now()
         return pd.DataFrame(map(winner_row, now.searches_of(now.select(experiment, dataset, algorithm))))
@@ -218,7 +218,7 @@ class Results(Plots):
         algorithm: Filter = None,
     ) -> str:
         """What `banditsweep table` prints, as text, markdown, csv or latex."""
-        from banditsweep.results.grids import table
+        from banditsweep.results.tables.summaries import table
 
         now = self._now()
         return table(now, now.select(experiment, dataset, algorithm), format, baseline, at, winners, across)
@@ -259,6 +259,6 @@ class Results(Plots):
 
         Once a later sweep has taken over the folder, both names gain this sweep's id.
         """
-        from banditsweep.results.report import write_report
+        from banditsweep.results.report.page import write_report
 
         return write_report(self._now(), [images] if isinstance(images, str) else list(images or []))

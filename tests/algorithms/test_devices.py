@@ -8,7 +8,7 @@ from torch.utils._pytree import tree_leaves
 
 from banditsweep.algorithms.parts.backend import TorchBackend
 from banditsweep.algorithms.registry import NAMES, resolve
-from banditsweep.orchestrator import loop
+from banditsweep.engine import trial as loop
 from banditsweep.testing import ENCODINGS, Easy
 
 OPTIONS = {

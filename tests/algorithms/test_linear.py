@@ -9,7 +9,7 @@ from scipy import stats
 from banditsweep.algorithms.registry import resolve
 from banditsweep.datasets import registry
 from banditsweep.datasets.problem import Block, Problem, Shape
-from banditsweep.orchestrator.loop import Stack, run_stack
+from banditsweep.engine.trial import Stack, run_stack
 from banditsweep.testing import ENCODINGS, Easy
 from benchmarks.plain import rounds_of
 from tests.algorithms.lockstep import engine_policy

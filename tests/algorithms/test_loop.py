@@ -11,9 +11,9 @@ from threadpoolctl import threadpool_info
 
 from banditsweep.algorithms.registry import NAMES, resolve
 from banditsweep.datasets import registry
+from banditsweep.engine.recording import sketch
+from banditsweep.engine.trial import Stack, run_stack
 from banditsweep.errors import InputError
-from banditsweep.orchestrator.loop import Stack, run_stack
-from banditsweep.orchestrator.recorder import sketch
 from banditsweep.testing import Easy
 from benchmarks.plain import rounds_of
 
@@ -109,7 +109,7 @@ MEASURE = """
 import pathlib, resource, sys
 from banditsweep.algorithms.registry import resolve
 from banditsweep.datasets import registry
-from banditsweep.orchestrator.loop import Stack, run_stack
+from banditsweep.engine.trial import Stack, run_stack
 algorithm, problem = resolve(sys.argv[1]), registry.resolve("mnist", pathlib.Path())().load()
 [outcome] = run_stack(Stack(algorithm, [algorithm.settings().model_dump()], [0], 300), problem)
 forecast = algorithm.cost(algorithm.settings(), problem.shape, 15000, {}).trial_bytes

@@ -7,7 +7,7 @@ from scipy import stats
 
 from banditsweep.algorithms.isolation import isolated
 from banditsweep.algorithms.registry import resolve
-from banditsweep.orchestrator.loop import Stack, run_stack
+from banditsweep.engine.trial import Stack, run_stack
 from banditsweep.testing import ENCODINGS, Easy
 from benchmarks.plain import encode, plain_policy, rounds_of
 from tests.algorithms.lockstep import EngineLuck, engine_policy, lockstep

@@ -12,9 +12,9 @@ import numpy as np
 import pytest
 
 from banditsweep.datasets import cache
-from banditsweep.datasets.classification import Magic, Shuttle
-from banditsweep.datasets.downloads import RawFile, Source
-from banditsweep.datasets.fetching import fetch
+from banditsweep.datasets.public.classification import Magic, Shuttle
+from banditsweep.datasets.public.downloads import RawFile, Source
+from banditsweep.datasets.public.fetching import fetch
 from banditsweep.errors import InputError
 from tests.datasets.streams import load
 

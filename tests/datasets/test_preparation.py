@@ -4,7 +4,7 @@ import numpy as np
 import pytest
 from sklearn.decomposition import PCA
 
-from banditsweep.datasets.images import deskew
+from banditsweep.datasets.public.images import deskew
 from banditsweep.datasets.registry import resolve
 from banditsweep.errors import InputError
 

@@ -11,14 +11,14 @@ from hypothesis import strategies as st
 from banditsweep import InputError
 from banditsweep.algorithms.algorithm import Cost
 from banditsweep.machine import Machine
+from banditsweep.orchestrator.backlog import Backlog
 from banditsweep.orchestrator.messages import Advanced, Capacity, Finished, Lost, Node
 from banditsweep.orchestrator.options import GB, MB, WORKER_BYTES, Options
-from banditsweep.orchestrator.packing import Backlog
 from banditsweep.orchestrator.progress import Progress
 from banditsweep.orchestrator.scheduler import Scheduler
 from banditsweep.outcome import Outcome
 from banditsweep.settings import Settings
-from banditsweep.sweeps.trial import Setup, Trial
+from banditsweep.sweeps.plan.trial import Setup, Trial
 
 PROBLEM = SimpleNamespace(fingerprint="problem", shape=None)
 

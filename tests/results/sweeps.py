@@ -9,7 +9,7 @@ from banditsweep import __version__
 from banditsweep.outcome import Outcome, Recording
 from banditsweep.results.results import Results
 from banditsweep.results.store import Folder, Machine, Writer
-from banditsweep.results.tables import write_tables
+from banditsweep.results.tables.trials import write_tables
 
 LABELS = ["<script>alert(1)</script>", "=1+1", "a_b%", "O'Brien", r'[x] & {y} \z "q" #1 ~^$|*', "ε-greedy"]
 

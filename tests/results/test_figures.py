@@ -7,7 +7,7 @@ import pytest
 from scipy import stats
 
 from banditsweep.errors import InputError
-from banditsweep.results.plots import Plots
+from banditsweep.results.figures.plots import Plots
 from tests.results.sweeps import Sweep
 
 FIGURES = [name for name in vars(Plots) if name.startswith("plot_")]

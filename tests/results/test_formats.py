@@ -6,8 +6,9 @@ from pathlib import Path
 
 import pytest
 
-from banditsweep.results import formats, wording
-from banditsweep.results.formats import Cell, Grid
+from banditsweep.results import wording
+from banditsweep.results.tables import formats
+from banditsweep.results.tables.formats import Cell, Grid
 from tests.results.sweeps import LABELS, Sweep
 
 GRID = Grid(

@@ -13,7 +13,7 @@ import pytest
 from banditsweep.cli import main
 from banditsweep.errors import InputError
 from banditsweep.outcome import Outcome
-from banditsweep.results import curves
+from banditsweep.results.analysis import curves
 from banditsweep.results.store import Writer, writer
 from tests.results.sweeps import LABELS, Sweep, outcome
 

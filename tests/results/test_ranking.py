@@ -4,7 +4,7 @@ import numpy as np
 import pytest
 from scipy import stats
 
-from banditsweep.results.ranking import range_tail, shown_worse
+from banditsweep.results.analysis.ranking import range_tail, shown_worse
 from benchmarks.ranking import paired_t, tukey
 
 

@@ -5,7 +5,7 @@ from pathlib import Path
 
 import pytest
 
-from banditsweep.results import report
+from banditsweep.results.report import page as page_module
 from tests.results.sweeps import LABELS, Sweep
 
 CHROMIUM = next(filter(None, map(shutil.which, ["chromium", "chromium-browser", "google-chrome"])), None)
@@ -121,7 +121,7 @@ def test_a_full_page_says_what_it_left_out(tmp_path, monkeypatch):
     for experiment in ("one", "two"):
         for i in range(3):
             sweep.add(f"a{i}", experiment=experiment)
-    monkeypatch.setattr(report, "FIGURE_BYTES", 25_000)
+    monkeypatch.setattr(page_module, "FIGURE_BYTES", 25_000)
     page = text_of(sweep.save())
     assert "figure-one-regret" in page and "figure-two-regret" in page
     assert page.count("This page had no room for") == 2

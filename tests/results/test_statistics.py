@@ -6,7 +6,7 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 from scipy import stats
 
-from banditsweep.results import statistics
+from banditsweep.results.analysis import statistics
 
 
 @pytest.mark.parametrize("n", [2, 3, 5, 20, 200])

@@ -10,8 +10,8 @@ from hypothesis import strategies as st
 
 from banditsweep.errors import InputError
 from banditsweep.results.arrays import arrow_table
-from banditsweep.results.columns import SettingColumns
 from banditsweep.results.results import Results
+from banditsweep.results.tables.columns import SettingColumns
 from tests.results.sweeps import Sweep
 
 

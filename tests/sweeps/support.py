@@ -3,7 +3,7 @@
 import random
 import tomllib
 
-from banditsweep.sweeps.planning import plan_sweep
+from banditsweep.sweeps.plan.planning import plan_sweep
 
 WHEEL = "rounds = 100\nseeds = 2\n[datasets.wheel]\n"
 

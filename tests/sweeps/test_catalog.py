@@ -12,10 +12,10 @@ from banditsweep.cli import app
 from banditsweep.datasets import registry as datasets
 from banditsweep.errors import InputError
 from banditsweep.settings import Settings, setting
-from banditsweep.sweeps.planning import plan_sweep
-from banditsweep.sweeps.reference import settings_table
-from banditsweep.sweeps.schema import Tuning
-from banditsweep.sweeps.source import presets
+from banditsweep.sweeps.file.reference import settings_table
+from banditsweep.sweeps.file.schema import Tuning
+from banditsweep.sweeps.file.source import presets
+from banditsweep.sweeps.plan.planning import plan_sweep
 from tests.sweeps.support import drive
 
 DOCS = Path(__file__).parents[2] / "docs"

@@ -7,7 +7,7 @@ import numpy as np
 import pandas as pd
 import pytest
 
-from banditsweep.sweeps.planning import plan_sweep
+from banditsweep.sweeps.plan.planning import plan_sweep
 from tests.sweeps.support import WHEEL, drive, ids, plan, variants
 
 TWO = """

@@ -6,7 +6,7 @@ import optuna
 import pytest
 
 import banditsweep
-from banditsweep.sweeps.planning import plan_sweep
+from banditsweep.sweeps.plan.planning import plan_sweep
 from tests.sweeps.support import WHEEL, drive, plan, study, variants
 from tests.sweeps.test_search import LINUCB, RANGES, SAMPLERS
 

@@ -9,7 +9,7 @@ import pytest
 
 from banditsweep.algorithms.registry import resolve
 from banditsweep.settings import setting
-from banditsweep.sweeps.planning import plan_sweep
+from banditsweep.sweeps.plan.planning import plan_sweep
 from tests.sweeps.support import WHEEL, ids
 
 BASE = WHEEL + "[algorithms.ead]\nbeta = 1.0\nwidth = 8"
@@ -88,7 +88,7 @@ def test_another_process_finds_the_same_ids_and_plans_a_grid_without_heavy_impor
     text = BASE + "\ntune.zeta = [0.1, 1.0]\ntune.schedule = ['fixed', 'decaying']"
     (tmp_path / "s.toml").write_text(text)
     code = (
-        "import sys; from banditsweep.sweeps.planning import plan_sweep\n"
+        "import sys; from banditsweep.sweeps.plan.planning import plan_sweep\n"
         "print(*(trial.id for trial in plan_sweep(sys.argv[1]).take()))\n"
         "assert not {'optuna', 'torch', 'ray', 'pandas'} & sys.modules.keys()"
     )

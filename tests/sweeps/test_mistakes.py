@@ -10,7 +10,7 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from banditsweep.errors import InputError
-from banditsweep.sweeps.planning import plan_sweep
+from banditsweep.sweeps.plan.planning import plan_sweep
 from tests.sweeps.support import WHEEL, drive, ids, plan
 
 EAD = WHEEL + "[algorithms.ead]\n"

@@ -9,7 +9,7 @@ import textwrap
 from dataclasses import dataclass, field
 from typing import Any
 
-from banditsweep.results.formats import one_line
+from banditsweep.results.tables.formats import one_line
 
 Trace = dict[str, Any]
 FONT = "Inter, Helvetica Neue, Helvetica, Arial, Liberation Sans, sans-serif"

@@ -6,6 +6,9 @@ from typing import Any
 import numpy as np
 
 from banditsweep.results import wording
+from banditsweep.results.analysis.labels import grouped, titled
+from banditsweep.results.analysis.series import Band
+from banditsweep.results.analysis.snapshot import Entry, by_problem
 from banditsweep.results.arrays import PARAMETERS
 from banditsweep.results.figures.chart import Chart, Panel
 from banditsweep.results.figures.style import (
@@ -18,9 +21,6 @@ from banditsweep.results.figures.style import (
     gap_warnings,
     scale,
 )
-from banditsweep.results.labels import grouped, titled
-from banditsweep.results.series import Band
-from banditsweep.results.snapshot import Entry, by_problem
 
 BANDS = "Lines are means over seeds, and bands 95% t-intervals."
 # From dark blue to orange, growing lighter all the way, so that it reads in grey too.

@@ -8,12 +8,13 @@ from typing import Any
 import numpy as np
 
 from banditsweep.manifest import Point
-from banditsweep.results import statistics, wording
+from banditsweep.results import wording
+from banditsweep.results.analysis import statistics
+from banditsweep.results.analysis.labels import grouped, titled
+from banditsweep.results.analysis.snapshot import Entry, Search
 from banditsweep.results.figures.chart import INK, Chart, Panel, Trace, escaped
 from banditsweep.results.figures.rounds import ordered
 from banditsweep.results.figures.style import SYMBOLS, Studio, gap_warnings, scale
-from banditsweep.results.labels import grouped, titled
-from banditsweep.results.snapshot import Entry, Search
 
 Result = tuple[dict[str, Any], float]  # settings, and their mean regret: NaN if there is none
 HEAT = {"colorscale": [[0, "#f3f8fc"], [0.35, "#b3d1e8"], [0.7, "#3f83bb"], [1, "#12365c"]]}

@@ -4,13 +4,14 @@ from collections.abc import Mapping, Sequence
 
 import numpy as np
 
-from banditsweep.results import statistics, wording
-from banditsweep.results.comparison import compare
+from banditsweep.results import wording
+from banditsweep.results.analysis import statistics
+from banditsweep.results.analysis.comparison import compare
+from banditsweep.results.analysis.labels import grouped, titled
+from banditsweep.results.analysis.snapshot import Entry
+from banditsweep.results.analysis.statistics import Estimate
 from banditsweep.results.figures.chart import MUTED, Chart, Panel, Trace
 from banditsweep.results.figures.style import Look, Studio, error_bars, scale
-from banditsweep.results.labels import grouped, titled
-from banditsweep.results.snapshot import Entry
-from banditsweep.results.statistics import Estimate
 
 BARS = "Points are means over seeds, and bars 95% t-intervals."
 

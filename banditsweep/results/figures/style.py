@@ -9,12 +9,12 @@ from typing import Any
 import numpy as np
 
 from banditsweep.results import wording
+from banditsweep.results.analysis.labels import grouped
+from banditsweep.results.analysis.provenance import SMOKE
+from banditsweep.results.analysis.series import Band, Series
+from banditsweep.results.analysis.snapshot import Entry, Snapshot, gap_notes
+from banditsweep.results.analysis.statistics import Estimate
 from banditsweep.results.figures.chart import Chart, Trace, escaped
-from banditsweep.results.labels import grouped
-from banditsweep.results.provenance import SMOKE
-from banditsweep.results.series import Band, Series
-from banditsweep.results.snapshot import Entry, Snapshot, gap_notes
-from banditsweep.results.statistics import Estimate
 
 # Okabe and Ito's palette for colour-blind readers, less the yellow that vanishes on white. Those seven are
 # drawn solid. Later algorithms get a dash too, since no longer list of colours can be told apart by everyone.

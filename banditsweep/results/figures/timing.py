@@ -7,12 +7,13 @@ from dataclasses import replace
 import numpy as np
 
 from banditsweep.errors import InputError, suggest
-from banditsweep.results import statistics, wording
+from banditsweep.results import wording
+from banditsweep.results.analysis import statistics
+from banditsweep.results.analysis.snapshot import Entry, by_problem
+from banditsweep.results.analysis.statistics import Estimate
 from banditsweep.results.figures.chart import INK, MUTED, Chart, Panel
 from banditsweep.results.figures.standings import BARS, arm_families, arms_panel
 from banditsweep.results.figures.style import GREY, Look, Studio, error_bars, scale
-from banditsweep.results.snapshot import Entry, by_problem
-from banditsweep.results.statistics import Estimate
 
 PARTS = {"choosing": ["select_seconds"], "updating": ["update_seconds"]}
 PARTS["in all"] = PARTS["choosing"] + PARTS["updating"]

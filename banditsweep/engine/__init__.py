@@ -1,0 +1,1 @@
+"""Playing one trial: the round loop, its feedback and its recordings."""

@@ -1,0 +1,215 @@
+"""Who wins where: each variant's regret, its standing on its problem, and summaries across problems."""
+
+import math
+from collections import Counter
+from collections.abc import Sequence
+from dataclasses import dataclass
+from numbers import Integral
+from typing import Any
+
+import numpy as np
+
+from banditsweep.errors import InputError, suggest
+from banditsweep.results import wording
+from banditsweep.results.analysis import ranking, statistics
+from banditsweep.results.analysis.labels import grouped
+from banditsweep.results.analysis.series import regrets_at
+from banditsweep.results.analysis.snapshot import Entry, Snapshot, by_problem
+from banditsweep.results.analysis.statistics import Estimate
+
+
+@dataclass(frozen=True, slots=True)
+class Difference:
+    """A variant's regret less another's, paired by seed. Negative is better."""
+
+    other: Entry
+    estimate: Estimate
+    is_shown: bool  # at the 5% level, over all the variants of one problem
+    p_holm: float = np.nan  # against a baseline
+
+    @property
+    def verdict(self) -> str:
+        if not self.is_shown:
+            return "unclear"
+        return "better" if self.estimate.mean < 0 else "worse"
+
+
+@dataclass(eq=False, slots=True)
+class Score:
+    entry: Entry
+    round: int
+    regrets: dict[int, float]  # by seed
+    estimate: Estimate
+    best: bool = False
+    behind: Difference | None = None  # against the best, where both have all their seeds
+    versus: Difference | None = None  # against the baseline
+
+    @property
+    def tied(self) -> bool:
+        """Not shown to be worse than the best."""
+        return self.behind is not None and self.behind.verdict != "worse"
+
+    def labels(self) -> dict[str, Any]:
+        entry = self.entry
+        return {
+            "experiment": entry.experiment,
+            "dataset": entry.dataset,
+            "problem": entry.problem,
+            "algorithm": entry.algorithm,
+            "variant": entry.label,
+            "arms": entry.spec["arms"],
+            "round": self.round,
+        }
+
+    def summary(self) -> dict[str, Any]:
+        entry, own = self.entry, self.estimate
+        return self.labels() | {
+            "seeds": own.n,
+            "failed": len(entry.failed),
+            "missing": len(entry.missing),
+            "regret": own.mean,
+            "sd": own.sd,
+            "low": own.low,
+            "high": own.high,
+            "best": self.best,
+            "tied": self.tied,
+        }
+
+    def difference(self) -> dict[str, Any]:
+        """The comparison with the baseline; empty for the baseline itself, and where there is none."""
+        if self.versus is None:
+            return {}
+        gap = self.versus.estimate
+        return {
+            "baseline": self.versus.other.label,
+            "pairs": gap.n,
+            "difference": gap.mean,
+            "difference_low": gap.low,
+            "difference_high": gap.high,
+            "p": gap.p,
+            "p_holm": self.versus.p_holm,
+            "verdict": self.versus.verdict,
+        }
+
+
+def compare(
+    snapshot: Snapshot, entries: Sequence[Entry], at: int | None = None, baseline: str | None = None
+) -> list[list[Score]]:
+    """The scores on each problem, at its last round or at round `at`. Shorter problems are left out."""
+    if at is not None:
+        longest = max((entry.rounds for entry in entries), default=0)
+        if isinstance(at, bool) or not isinstance(at, Integral) or not 1 <= at <= longest:
+            raise InputError(f"at: the round must be a whole number from 1 to {longest}, not {at!r}.")
+        entries = [entry for entry in entries if entry.rounds >= at]
+    baselines = _baselines(snapshot, entries, baseline) if baseline is not None else {}
+    wanted = list(dict.fromkeys([*entries, *baselines.values()]))
+    scores = {
+        entry: Score(entry, at or entry.rounds, regrets, statistics.estimate(np.array([*regrets.values()])))
+        for entry, regrets in zip(wanted, regrets_at(snapshot, wanted, at), strict=True)
+    }
+    problems = [[scores[entry] for entry in members] for members in by_problem(entries)]
+    for rivals in problems:
+        if complete := [score for score in rivals if score.entry.complete]:
+            _rank(complete)
+        first = rivals[0].entry
+        if base := baselines.get((first.experiment, first.problem)):
+            _against(scores[base], [score for score in rivals if score.entry is not base])
+    return problems
+
+
+def is_clear_win(score: Score, rivals: Sequence[Score]) -> bool:
+    others = [rival for rival in rivals if rival is not score]
+    return score.best and bool(others) and all(rival.behind and rival.behind.is_shown for rival in others)
+
+
+def _rank(complete: list[Score]) -> None:
+    best = min(complete, key=lambda score: score.estimate.mean)
+    regrets = np.array([[score.regrets[seed] for seed in best.regrets] for score in complete])
+    for score, is_worse in zip(complete, ranking.shown_worse(regrets), strict=True):
+        score.best = math.isclose(score.estimate.mean, best.estimate.mean, rel_tol=1e-12)
+        if not score.best:
+            score.behind = Difference(
+                best.entry, statistics.paired(score.regrets, best.regrets), bool(is_worse)
+            )
+
+
+def _against(base: Score, others: list[Score]) -> None:
+    gaps = [statistics.paired(score.regrets, base.regrets) for score in others]
+    for score, gap, p in zip(others, gaps, statistics.holm([gap.p for gap in gaps]), strict=True):
+        # The seeds that a variant survived are no fair sample of it.
+        is_shown = bool(p < statistics.LEVEL) and not (score.entry.failed or base.entry.failed)
+        score.versus = Difference(base.entry, gap, is_shown, float(p))
+
+
+def _baselines(snapshot: Snapshot, entries: Sequence[Entry], label: str) -> dict[tuple[str, str], Entry]:
+    """The baseline on each problem that has it, even if a filter hides it."""
+    problems = {(entry.experiment, entry.problem) for entry in entries}
+    near = [entry for entry in snapshot.entries if (entry.experiment, entry.problem) in problems]
+    if found := {(entry.experiment, entry.problem): entry for entry in near if entry.label == label}:
+        return found
+    if variants := list(dict.fromkeys(repr(entry.label) for entry in near if entry.algorithm == label)):
+        raise InputError(
+            f"baseline: {label!r} has several variants. Name one: {wording.listing(variants, 10)}."
+        )
+    raise InputError(f"baseline: there is no algorithm {label!r}. {suggest(label, [e.label for e in near])}")
+
+
+@dataclass(frozen=True, slots=True)
+class Overall:
+    """One variant across the problems of one experiment. The last four are NaN without `random`.
+
+    One that lacks seeds has no figures: a mean over the seeds that survived flatters.
+    """
+
+    experiment: str
+    algorithm: str
+    variant: str
+    problems: int
+    complete: bool
+    wins: int  # problems on which it is shown to beat every other
+    mean_rank: float = np.nan
+    relative_regret: float = np.nan  # the mean over problems of its regret as a share of random's
+    iqm: float = np.nan  # the interquartile mean of that share over problems and seeds
+    iqm_low: float = np.nan
+    iqm_high: float = np.nan
+
+
+def across(snapshot: Snapshot, problems: Sequence[Sequence[Score]]) -> list[Overall]:
+    """Best first within each experiment. Only variants with every seed on all its problems are ranked."""
+    overall: list[Overall] = []
+    for experiment, own in grouped(problems, lambda rivals: rivals[0].entry.experiment).items():
+        finished = [score for rivals in own for score in rivals if score.estimate.n]
+        reached = len({score.entry.problem for score in finished})
+        rows = [row for row in grouped(finished, lambda s: s.entry.label).values() if len(row) == reached]
+        whole = [row for row in rows if all(score.entry.complete for score in row)]
+        wins = Counter(s.entry.label for rivals in own for s in rivals if s.best and is_clear_win(s, rivals))
+        figures: dict[str, tuple[float, ...]] = {}
+        if whole:
+            means = [[score.estimate.mean for score in column] for column in zip(*whole, strict=True)]
+            places = np.mean([statistics.ranks(column) for column in means], axis=0)
+            scales = [_random_regret(snapshot, score) for score in whole[0]]
+            for place, row in zip(places, whole, strict=True):
+                figures[row[0].entry.label] = float(place), *_relative(row, scales)
+        for entry in sorted((row[0].entry for row in rows), key=lambda e: figures.get(e.label, [np.inf])[0]):
+            label = entry.label
+            names = experiment, entry.algorithm, label
+            overall.append(Overall(*names, reached, label in figures, wins[label], *figures.get(label, ())))
+    return overall
+
+
+def _relative(row: Sequence[Score], scales: Sequence[float]) -> tuple[float, ...]:
+    if not np.isfinite(scales).all():
+        return ()
+    shares = [np.array([*score.regrets.values()]) / scale for score, scale in zip(row, scales, strict=True)]
+    low, high = statistics.bootstrap_interval(shares)
+    mean = float(np.mean([share.mean() for share in shares]))
+    return mean, float(statistics.interquartile_mean(shares)), max(low, 0.0), high
+
+
+def _random_regret(snapshot: Snapshot, score: Score) -> float:
+    """The mean regret of `random` on this score's problem and round; NaN if absent, incomplete or zero."""
+    place = (score.entry.experiment, score.entry.problem)
+    for entry in snapshot.entries:
+        if entry.spec["use"] == "random" and entry.complete and (entry.experiment, entry.problem) == place:
+            return float(np.mean([*regrets_at(snapshot, [entry], score.round)[0].values()])) or np.nan
+    return np.nan

@@ -1,0 +1,198 @@
+"""One sweep joined to the store at one moment. Everything that is shown is read through this."""
+
+from collections.abc import Callable, Iterable, Sequence
+from dataclasses import dataclass, field
+from fnmatch import fnmatchcase
+from functools import cached_property
+from typing import Any, Generic, TypeVar
+
+from banditsweep.errors import InputError, suggest
+from banditsweep.manifest import Manifest, Point, Study, Variant
+from banditsweep.results import wording
+from banditsweep.results.analysis.labels import grouped, problem_labels, titled, variant_labels
+from banditsweep.results.store import Folder
+from banditsweep.results.store.folder import as_list, counted
+
+Filter = str | Sequence[str] | None
+Spec = TypeVar("Spec", Variant, Study)
+
+
+@dataclass(eq=False)
+class Labelled(Generic[Spec]):
+    """A variant or a study of `sweep.json`, with the names under which it is shown."""
+
+    spec: Spec
+    problem: str  # the data set's label, with what varies about it: "yelp (arms=20)"
+    problem_axes: dict[str, Any]  # the settings in that label
+    label: str  # the algorithm's label, likewise: "ead (beta=0.1)"
+    axes: dict[str, Any]
+
+    @property
+    def experiment(self) -> str:
+        return self.spec["experiment"]
+
+    @property
+    def dataset(self) -> str:
+        return self.spec["dataset"]
+
+    @property
+    def algorithm(self) -> str:
+        return self.spec["algorithm"]
+
+
+@dataclass(eq=False)
+class Search(Labelled[Study]):
+    """One study."""
+
+    failed_points: list[Point] = field(default_factory=list)  # those with a seed that failed or diverged
+
+
+@dataclass(eq=False)
+class Entry(Labelled[Variant]):
+    """One variant, with what has become of each of its seeds."""
+
+    done: dict[int, int] = field(default_factory=dict)  # seed -> row of the store's index
+    failed: dict[int, str] = field(default_factory=dict)  # seed -> error
+    missing: list[int] = field(default_factory=list)
+
+    @property
+    def rounds(self) -> int:
+        return self.spec["rounds"]
+
+    @property
+    def complete(self) -> bool:
+        return not self.failed and not self.missing
+
+    @property
+    def shortfall(self) -> str:
+        """Such as "ead failed on 4 of 6 seeds"."""
+        seeds = wording.count(len(self.spec["seeds"]), "seed")
+        if self.failed:
+            return f"{self.label} failed on {len(self.failed):,} of {seeds}"
+        return f"{self.label} has finished {len(self.done):,} of {seeds}"
+
+    @property
+    def gaps(self) -> str:
+        """Such as "seed 2 failed; seeds 3–4 missing"."""
+        kinds = {"failed": list(self.failed), "missing": self.missing}
+        return "; ".join(f"{wording.seeds(seeds)} {kind}" for kind, seeds in kinds.items() if seeds)
+
+
+class Snapshot:
+    def __init__(
+        self, folder: Folder, manifest: Manifest | None = None, files: Sequence[str] | None = None
+    ) -> None:
+        """By default, of the folder's current sweep and all its files."""
+        self.folder = folder
+        files = folder.files() if files is None else files  # first: a later sweep's files follow its manifest
+        self.manifest = manifest or folder.manifest()
+        self.index = counted(folder.rows(files), self.manifest["outdated"])
+        self._columns: dict[str, list[Any]] = {}
+
+    def column(self, name: str) -> list[Any]:
+        """One column of the store's index."""
+        if name not in self._columns:
+            self._columns[name] = as_list(self.index[name])
+        return self._columns[name]
+
+    def by_seed(self, entry: Entry, name: str) -> dict[int, Any]:
+        column = self.column(name)
+        return {seed: column[row] for seed, row in entry.done.items()}
+
+    @cached_property
+    def rows(self) -> dict[str, int]:
+        """The row of the index that holds each stored trial."""
+        return {trial_id: row for row, trial_id in enumerate(self.column("trial_id"))}
+
+    @cached_property
+    def entries(self) -> list[Entry]:
+        specs = self.manifest["variants"]
+        problems = problem_labels(specs)
+        labels = variant_labels(specs, [label for label, _ in problems])
+        entries = [Entry(spec, *a, *b) for spec, a, b in zip(specs, problems, labels, strict=True)]
+        status, errors = self.column("status"), self.column("error")
+        for entry in entries:
+            spec = entry.spec
+            if spec["error"]:
+                entry.failed = dict.fromkeys(spec["seeds"], spec["error"])
+                continue
+            for seed, trial_id in zip(
+                spec["seeds"], spec["trial_ids"] or [""] * len(spec["seeds"]), strict=True
+            ):
+                row = self.rows.get(trial_id)
+                if row is None:
+                    entry.missing.append(seed)
+                elif status[row] == "ok":
+                    entry.done[seed] = row
+                else:
+                    entry.failed[seed] = errors[row]
+        return entries
+
+    @cached_property
+    def searches(self) -> list[Search]:
+        """A study is named by the axes that name the variants that it tunes, so that the two read alike."""
+        tuned = grouped(self.entries, lambda entry: (entry.experiment, entry.spec["study"]))
+        errors = self.column("error")
+        failed = {trial_id for trial_id, row in self.rows.items() if errors[row] is not None}
+        searches = []
+        for study in self.manifest["studies"]:
+            entries = tuned.get((study["experiment"], study["name"]), [])
+            data = study["dataset_settings"] | {"arms": study["arms"]}
+            problem = {name: data[name] for e in entries for name in e.problem_axes if name in data}
+            axes = {n: study["settings"].get(n) for e in entries for n in e.axes if n in study["axes"]}
+            names = titled(study["dataset"], problem), titled(study["algorithm"], axes)
+            lost = [point for point in study["points"] if not failed.isdisjoint(point["trial_ids"])]
+            searches.append(Search(study, names[0], problem, names[1], axes, lost))
+        return searches
+
+    def select(
+        self, experiment: Filter = None, dataset: Filter = None, algorithm: Filter = None
+    ) -> list[Entry]:
+        """The entries that pass every filter: labels, or patterns as in a sweep file."""
+        entries = _matching(self.entries, "experiment", experiment, lambda e: [e.experiment])
+        entries = _matching(entries, "data set", dataset, lambda e: [e.dataset, e.problem])
+        return _matching(entries, "algorithm", algorithm, lambda e: [e.algorithm, e.label])
+
+    def searches_of(self, entries: Iterable[Entry]) -> list[Search]:
+        """The studies that tune these entries."""
+        names = {entry.spec["study"] for entry in entries}
+        return [search for search in self.searches if search.spec["name"] in names]
+
+
+def by_problem(entries: Iterable[Entry]) -> list[list[Entry]]:
+    """The entries that may be compared: those of one experiment on one problem."""
+    return list(grouped(entries, lambda entry: (entry.experiment, entry.problem)).values())
+
+
+def gap_notes(entries: Iterable[Entry]) -> list[str]:
+    """Which seeds are not counted, and where. Variants with the same gaps share a sentence."""
+    notes = []
+    for gaps, alike in grouped((e for e in entries if not e.complete), lambda e: e.gaps).items():
+        places = [
+            f"{wording.listing([*dict.fromkeys(e.label for e in members)], 12)} on {problem}"
+            for problem, members in grouped(alike, lambda e: e.problem).items()
+        ]
+        notes.append(f"{gaps.capitalize()}: {wording.listing(places, 12, '; ')}.")
+    return notes
+
+
+def _matching(
+    entries: list[Entry], kind: str, wanted: Filter, names: Callable[[Entry], list[str]]
+) -> list[Entry]:
+    words = [wanted] if isinstance(wanted, str) else list(wanted or [])
+    if not words:
+        return entries
+    known = dict.fromkeys(name for entry in entries for name in names(entry))
+    keep: set[str] = set()
+    drop: set[str] = set()
+    for word in words:
+        negated = word not in known and word.startswith("!")
+        pattern = word[1:] if negated else word
+        found = {pattern} if pattern in known else {name for name in known if fnmatchcase(name, pattern)}
+        if not found:
+            raise InputError(f"There is no {kind} {pattern!r} among those chosen. {suggest(pattern, known)}")
+        (drop if negated else keep).update(found)
+    chosen = [e for e in entries if (not keep or keep.intersection(names(e))) and drop.isdisjoint(names(e))]
+    if not chosen:
+        raise InputError(f"The {kind} filter {words} leaves nothing. {suggest('', known)}")
+    return chosen

@@ -1,0 +1,228 @@
+"""What the report says about one experiment: the answer, its tables, and the figures that it allows."""
+
+from collections import Counter
+from collections.abc import Callable, Iterator, Sequence
+from dataclasses import dataclass, field, replace
+from functools import partial
+
+import numpy as np
+
+from banditsweep.results import wording
+from banditsweep.results.analysis import provenance
+from banditsweep.results.analysis.comparison import Score, across, compare, is_clear_win
+from banditsweep.results.analysis.labels import grouped
+from banditsweep.results.analysis.snapshot import Entry
+from banditsweep.results.figures import rounds, searches, standings, timing
+from banditsweep.results.figures.chart import Chart
+from banditsweep.results.figures.style import GREY, Studio
+from banditsweep.results.tables import summaries
+from banditsweep.results.tables.formats import Grid
+
+Drawing = Callable[[], Chart | None]
+
+
+@dataclass(frozen=True, slots=True)
+class Answer:
+    """Who wins on one problem, and how surely."""
+
+    problem: str
+    winners: tuple[str, ...] = ()  # several, in an exact tie; none, while a variant lacks seeds
+    colour: str = ""
+    regret: str = ""
+    sureness: str = "open"  # or "clear", "close", "tie", "untested"
+    reason: str = ""
+
+    @property
+    def winner(self) -> str:
+        return wording.listing(self.winners, 3, " and ")
+
+
+@dataclass(slots=True)
+class Section:
+    name: str
+    size: str
+    headline: str
+    warnings: list[str]
+    answers: list[Answer]
+    regret: Grid
+    across: Grid | None
+    drawings: list[Drawing]  # the most telling first
+    charts: list[tuple[str, Chart]] = field(default_factory=list)  # those drawn, by their names in the page
+    left_out: int = 0  # figures for which the page had no room
+
+
+def section(studio: Studio, entries: Sequence[Entry]) -> Section:
+    snapshot = studio.snapshot
+    problems = compare(snapshot, entries)
+    answers = [_answer(studio, rivals) for rivals in problems]
+    contested = len(entries) > len(problems)
+    overall = across(snapshot, problems) if contested and len(problems) > 1 else []
+    headline = _headline(answers) if contested else _unopposed(answers)
+    if snapshot.manifest["smoke"]:
+        headline, contested = "A smoke run names no winner.", False
+    counts = [
+        wording.count(
+            len({entry.label for entry in entries}),
+            "variant" if any(e.axes for e in entries) else "algorithm",
+        ),
+        wording.count(len(problems), "problem"),
+        wording.count(max(len(entry.spec["seeds"]) for entry in entries), "seed"),
+    ]
+    return Section(
+        entries[0].experiment,
+        " · ".join(counts),
+        headline,
+        [*_caveats(entries), *provenance.mixed_versions(snapshot, entries)],
+        answers if contested else [],
+        summaries.regret_grid(problems),
+        summaries.across_grid(overall, problems) if overall else None,
+        list(_drawings(studio, entries)),
+    )
+
+
+def _caveats(entries: Sequence[Entry]) -> list[str]:
+    found = dict.fromkeys((caveat, entry.dataset) for entry in entries for caveat in entry.spec["caveats"])
+    return [
+        f"{wording.listing([dataset for _, dataset in pairs])}: {caveat}"
+        for caveat, pairs in grouped(found, lambda pair: pair[0]).items()
+    ]
+
+
+def _answer(studio: Studio, rivals: Sequence[Score]) -> Answer:
+    problem, leaders = rivals[0].entry.problem, [score for score in rivals if score.best]
+    labels = tuple(score.entry.label for score in leaders)
+    if lacking := [score.entry for score in rivals if not score.entry.complete]:
+        reason = f"{wording.listing([entry.shortfall for entry in lacking], 3, '; ')}."
+        if len(rivals) - len(lacking) > 1:
+            reason += f" First of those with every seed: {wording.listing(labels, 3, ' and ')}."
+        return Answer(problem, reason=reason)
+    best = leaders[0]
+    behind = sorted(
+        ((s.entry.label, s.behind) for s in rivals if s.behind), key=lambda pair: pair[1].estimate.mean
+    )
+    if len(leaders) > 1:
+        sureness, reason = "tie", "Their mean regrets are equal."
+    elif not behind:
+        sureness, reason = "untested", "Nothing to compare it with."
+    elif best.estimate.n == 1:
+        sureness, reason = "untested", "One seed allows no test."
+    elif is_clear_win(best, rivals):
+        label, gap = behind[0]
+        lead = wording.interval(gap.estimate.mean, gap.estimate.half)
+        sureness, reason = "clear", f"Beats the next, {label}, by {lead}."
+    else:
+        close = [label for label, gap in behind if not gap.is_shown]
+        sureness, reason = "close", f"Not shown to beat {wording.listing(close, 3)}."
+    regret = wording.interval(best.estimate.mean, best.estimate.half)
+    colour = studio.look(best.entry).colour if len(leaders) == 1 else GREY
+    return Answer(problem, labels, colour, regret, sureness, reason)
+
+
+def _unopposed(answers: Sequence[Answer]) -> str:
+    """The headline where each problem has one variant, so that nothing wins."""
+    found = [f"{a.winner} has a regret of {a.regret} on {a.problem}" for a in answers if a.winner]
+    return f"{wording.listing(found, 3, '; ')}." if found else _headline(answers)
+
+
+def _headline(answers: Sequence[Answer]) -> str:
+    first = answers[0]
+    if len(answers) == 1:
+        if not first.winners:
+            return f"No winner can be named on {first.problem}: {first.reason}"
+        if first.sureness == "tie":
+            return f"{first.winner} tie for the lowest regret on {first.problem}."
+        surely = {"clear": ", and is shown to beat all the others", "close": ", but not by a clear margin"}
+        return f"{first.winner} has the lowest regret on {first.problem}{surely.get(first.sureness, '')}."
+    kinds = Counter(answer.sureness for answer in answers)
+    wins = Counter(answer.winner for answer in answers if len(answer.winners) == 1)
+    sentences = []
+    if wins:
+        leads = wording.listing([f"{label} on {count}" for label, count in wins.most_common()], 4)
+        everywhere = wins[first.winner] == len(answers)
+        sentences += [
+            f"{first.winner} has the lowest regret on every problem."
+            if everywhere
+            else f"Of {len(answers)} problems, the lowest regret goes to {leads}.",
+            f"{'Every' if kinds['clear'] else 'No'} lead is statistically clear."
+            if kinds["clear"] in (0, wins.total())
+            else f"The lead is statistically clear on {kinds['clear']} of {len(answers)}.",
+        ]
+    if kinds["tie"]:
+        sentences.append(f"The lowest regret is a tie on {wording.count(kinds['tie'], 'problem')}.")
+    if kinds["open"]:
+        sentences.append(
+            f"No winner can be named on {wording.count(kinds['open'], 'problem')}, for want of seeds."
+        )
+    return " ".join(sentences)
+
+
+def _drawings(studio: Studio, entries: Sequence[Entry]) -> Iterator[Drawing]:
+    few = _arm_extremes(entries)
+
+    def each_problem(draw: Callable[..., Chart | None], *options: object) -> Drawing:
+        def drawing() -> Chart | None:
+            chart = draw(studio, few, *options)
+            if chart and len(few) < len(entries):
+                chart.caption += " Of the arm counts, only the smallest and the largest are drawn."
+            return chart
+
+        return drawing
+
+    yield each_problem(rounds.regret)
+    yield each_problem(standings.differences)
+    yield partial(standings.arms, studio, entries)
+    for i, hardware in enumerate(machines := timing.machines(studio, entries)):
+        for drawing in (
+            each_problem(timing.time, hardware),
+            partial(timing.time_by_arms, studio, entries, hardware),
+            each_problem(timing.compute, "seconds", hardware),
+        ):
+            yield partial(_renamed, drawing, f"-{i + 1}" * bool(i), "")
+    steps = studio.snapshot.column("gradient_steps")
+    spent = {
+        (e.problem, e.algorithm, steps[min(e.done.values())]) for e in few if timing.has_steps(studio, e)
+    }
+    # Steps are a fair cost only within one algorithm, so they are shown where its variants differ in them.
+    if not machines and len(spent) > len({(problem, algorithm) for problem, algorithm, _ in spent}):
+        yield each_problem(timing.compute)
+    yield each_problem(rounds.distance)
+    for name in rounds.diagnostic_names(entries):
+        yield each_problem(rounds.diagnostic, name)
+    for name in dict.fromkeys(name for entry in entries for name in entry.axes):
+        yield each_problem(rounds.setting, name)
+    yield each_problem(rounds.optimal)
+    yield each_problem(_reward)
+    # An experiment that borrows another's winners does not show that one's searches again.
+    own = {
+        search.spec["name"]
+        for search in studio.snapshot.searches
+        if search.experiment == entries[0].experiment
+    }
+    unborrowed = [e if e.spec["study"] in own else replace(e, spec=e.spec | {"study": None}) for e in entries]
+    for algorithm, members in grouped(unborrowed, lambda entry: entry.algorithm).items():
+        yield partial(_renamed, partial(searches.heatmap, studio, members), f"-{algorithm}", f": {algorithm}")
+    yield partial(searches.history, studio, unborrowed)
+    yield partial(searches.importances, studio, unborrowed)
+
+
+def _reward(studio: Studio, entries: Sequence[Entry]) -> Chart | None:
+    """Where the right arm pays 1 and the others nothing, this would be the share of optimal choices again."""
+    curves = studio.series.curves(list(studio.legible(entries)[0])).values()
+    if all(np.allclose(bands["reward"].moments.mean, bands["optimal"].moments.mean) for bands in curves):
+        return None
+    return rounds.reward(studio, entries)
+
+
+def _renamed(drawing: Drawing, name: str, title: str) -> Chart | None:
+    chart = drawing()
+    return chart and replace(chart, name=chart.name + name, title=chart.title + title)
+
+
+def _arm_extremes(entries: Sequence[Entry]) -> list[Entry]:
+    """Ten arm counts would fill every figure with near copies, and they have figures of their own."""
+    middling = set()
+    for members in standings.arm_families(entries).values():
+        counts = sorted({entry.spec["arms"] for entry in members})
+        if len(counts) > 3:
+            middling |= {entry for entry in members if entry.spec["arms"] in counts[1:-1]}
+    return [entry for entry in entries if entry not in middling]

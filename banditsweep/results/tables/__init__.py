@@ -1,0 +1,1 @@
+"""Tables: the Parquet ones, and those that people read."""

@@ -1,0 +1,248 @@
+"""One table of settings, read: each is given, an axis, tied to another, or searched."""
+
+from collections.abc import Iterator, Mapping
+from dataclasses import dataclass, field, replace
+from itertools import product
+from math import prod
+from typing import Any
+
+from pydantic import BaseModel, ValidationError
+
+from banditsweep.errors import InputError, suggest
+from banditsweep.settings import Settings
+from banditsweep.sweeps import limits
+from banditsweep.sweeps.file.fields import (
+    at,
+    check_value,
+    explain,
+    is_number,
+    kinds,
+    parse,
+    shown,
+    takes_lists,
+    takes_only_integers,
+)
+from banditsweep.sweeps.file.space import (
+    Choices,
+    Dimension,
+    Range,
+    read_dimension,
+    read_list,
+    read_range,
+    tidy,
+)
+
+
+@dataclass(frozen=True)
+class Given:
+    values: list[Any]
+    axis: bool
+    place: str = field(repr=False)
+
+
+@dataclass(frozen=True)
+class Tie:
+    times: float
+    of: str
+    place: str = field(repr=False)
+
+
+@dataclass(frozen=True)
+class Search:
+    dimension: Dimension
+    declared: bool = field(repr=False)  # it is the setting's default space, not one that the user wrote
+    place: str = field(repr=False)
+
+
+@dataclass(frozen=True)
+class Inherited:
+    """Taken from the winner that `tuned_from` names."""
+
+    declared: bool = field(repr=False)  # as for `Search`
+    place: str = field(repr=False)
+
+
+Rule = Given | Tie | Search | Inherited
+
+
+@dataclass(frozen=True)
+class Layer:
+    rules: dict[str, Rule]
+    stops_tuning: bool = False  # `tune = false`, which cancels the searches of the layers below
+
+
+class _TieTable(BaseModel):
+    model_config = Settings.model_config
+
+    times: int | float = 1
+    of: str
+
+
+def read_layer(
+    cls: type[Settings],
+    written: Mapping[str, Any],
+    place: str,
+    *,
+    keys: tuple[str, ...],
+    spaces: Mapping[str, Any] | None = None,
+) -> Layer:
+    """Check and sort a table's settings.
+
+    Args:
+        keys: What else the table may hold. Only `tune` is read here.
+        spaces: What `tune = true` stands for.
+    """
+    rules: dict[str, Rule] = {}
+    for name, value in written.items():
+        if name not in keys:
+            _check_name(cls, name, value, place, keys)
+            rules[name] = _read_rule(cls, name, value, at(place, name))
+    tune = written.get("tune", {})
+    place = at(place, "tune")
+    if not isinstance(tune, bool | dict):
+        raise InputError(
+            f"{place} must be true, false, or settings with their spaces, as in tune.alpha = [0.1, 1.0]; "
+            f"not {shown(tune)}."
+        )
+    named = dict(tune) if isinstance(tune, dict) else {"*": tune}
+    with_defaults = isinstance(named.get("*"), bool) and named.pop("*")
+    for name, space in named.items():
+        _check_name(cls, name, space, place, ())
+        if name in rules:
+            raise InputError(f"{at(place, name)} is also set by {rules[name].place}. Remove one of the two.")
+        declared = space is True and name in cls.default_search()
+        dimension = read_dimension(
+            cls, name, cls.default_search()[name] if declared else space, at(place, name)
+        )
+        rules[name] = Search(dimension, declared, at(place, name))
+    for name, space in (spaces or {}).items() if with_defaults else ():
+        rules.setdefault(name, Search(read_dimension(cls, name, space, place), True, place))
+    return Layer(rules, stops_tuning=tune is False)
+
+
+def merge(layers: list[Layer]) -> dict[str, Rule]:
+    """For each setting, the rule of the last layer that has one."""
+    rules: dict[str, Rule] = {}
+    for index, layer in enumerate(layers):
+        cancelled = any(later.stops_tuning for later in layers[index + 1 :])
+        rules |= {
+            name: rule for name, rule in layer.rules.items() if not (cancelled and isinstance(rule, Search))
+        }
+    return rules
+
+
+def without_default_grids(rules: dict[str, Rule]) -> dict[str, Rule]:
+    """For a sampler: where a default space lists real numbers, all that lies between them is open too."""
+    opened = dict(rules)
+    for name, rule in rules.items():
+        if isinstance(rule, Search) and rule.declared and isinstance(rule.dimension, Choices):
+            values = rule.dimension.values
+            if len(values) > 1 and all(type(value) is float for value in values):
+                opened[name] = replace(
+                    rule, dimension=Range(low=values[0], high=values[-1], log=values[0] > 0)
+                )
+    return opened
+
+
+class Rules:
+    """All that a sweep says about the settings of one algorithm or data set."""
+
+    def __init__(self, cls: type[Settings], rules: dict[str, Rule]) -> None:
+        self.cls = cls
+        self.by_name = rules
+        self.given = {name: rule for name, rule in rules.items() if isinstance(rule, Given)}
+        self.inherited = [name for name, rule in rules.items() if isinstance(rule, Inherited)]
+        self.searches = {name: rule for name, rule in sorted(rules.items()) if isinstance(rule, Search)}
+        self.space = {name: rule.dimension for name, rule in self.searches.items()}
+        self.ties = _ordered_ties(rules)
+        self.axes = self._with_ties([name for name, rule in self.given.items() if rule.axis])
+        self.searched = self._with_ties(list(self.space))
+        self.tuned = self._with_ties([*self.inherited, *self.space])
+        self.count = prod(len(rule.values) for rule in self.given.values())
+
+    def combinations(self) -> Iterator[dict[str, Any]]:
+        """The given settings at each value of every axis."""
+        for values in product(*(rule.values for rule in self.given.values())):
+            yield dict(zip(self.given, values, strict=True))
+
+    def value(self, name: str, values: Mapping[str, Any]) -> Any:
+        if name in values:
+            return values[name]
+        return self.cls.model_fields[name].get_default(call_default_factory=True)
+
+    def tied(self, values: dict[str, Any]) -> dict[str, Any]:
+        """`values` with every tied setting worked out."""
+        values = dict(values)
+        for name, tie in self.ties.items():
+            leader = self.value(tie.of, values)
+            if not is_number(leader):
+                raise InputError(f"{tie.place} is tied to {tie.of}, which is {shown(leader)}, not a number.")
+            value = tie.times * leader
+            if isinstance(value, float):
+                value = tidy(value)
+                if takes_only_integers(self.cls, name) and value.is_integer():
+                    value = int(value)
+            values[name] = value
+        return values
+
+    def _with_ties(self, names: list[str]) -> list[str]:
+        for name, tie in self.ties.items():
+            if tie.of in names:
+                names.append(name)
+        return names
+
+
+def _ordered_ties(rules: dict[str, Rule]) -> dict[str, Tie]:
+    """Each tie after the one that it follows."""
+    waiting = {name: rule for name, rule in rules.items() if isinstance(rule, Tie)}
+    ordered: dict[str, Tie] = {}
+    while waiting:
+        ready = [name for name, tie in waiting.items() if tie.of not in waiting]
+        if not ready:
+            places = " and ".join(tie.place for tie in waiting.values())
+            raise InputError(f"{places}: the ties make a circle. Give one of these settings a value.")
+        ordered |= {name: waiting.pop(name) for name in ready}
+    return ordered
+
+
+def _check_name(cls: type[Settings], name: str, value: Any, place: str, keys: tuple[str, ...]) -> None:
+    if name not in cls.model_fields:
+        try:
+            cls.model_validate({name: value})
+        except ValidationError as error:
+            if not error.errors()[0]["loc"]:  # the class has its own answer to this key
+                raise InputError(explain(error, {}, at(place, name))) from None
+        misplaced = name in ("rounds", "seeds", "solo", "record") and name not in keys
+        hint = (
+            "It belongs at the top of the file, above every [heading], or in an experiment."
+            if misplaced
+            else suggest(name, [*cls.model_fields, *keys])
+        )
+        raise InputError(f"{at(place, name)} is not a known setting here. {hint}")
+
+
+def _read_rule(cls: type[Settings], name: str, value: Any, place: str) -> Rule:
+    if isinstance(value, dict) and dict not in kinds(cls, name):
+        if value.keys() & {"of", "times"}:
+            tie = parse(_TieTable, value, place)
+            if tie.of not in cls.model_fields:
+                raise InputError(
+                    f"{place}.of: {tie.of!r} is not a setting. {suggest(tie.of, cls.model_fields)}"
+                )
+            return Tie(tie.times, tie.of, place)
+        if value.keys() & {"low", "high"}:
+            span = read_range(cls, name, value, place)
+            if not span.size or span.size > limits.POINTS:
+                raise InputError(
+                    f"{place}: a range is an axis here, and needs points or a step that gives at most "
+                    f"{limits.POINTS:,} values. To search it instead, write tune.{name}."
+                )
+            return Given(span.grid(), True, place)
+    if isinstance(value, list) and (not takes_lists(cls, name) or _is_nested(value)):
+        return Given(read_list(cls, name, value, place), True, place)
+    check_value(cls, name, value, place)
+    return Given([value], False, place)
+
+
+def _is_nested(values: list[Any]) -> bool:
+    return bool(values) and all(isinstance(value, list) for value in values)

@@ -1,0 +1,114 @@
+"""The text of `--dry-run`: the resolved settings, the trials, the searches, and what is already done."""
+
+from collections.abc import Container, Iterator
+from itertools import groupby
+from typing import Any
+
+from banditsweep.algorithms.model import ModelSettings
+from banditsweep.sweeps.file.entries import Rules
+from banditsweep.sweeps.file.reference import literal, pairs, wrapped
+from banditsweep.sweeps.plan.manifests import known_settings
+from banditsweep.sweeps.plan.variants import Variant
+from banditsweep.sweeps.search.study import Study
+
+_LISTED = 12  # the most values of a list that are shown
+
+
+def describe(variants: list[Variant], done: Container[str], wanted: list[str], waiting: int) -> str:
+    """`wanted` are the ids known so far, and `waiting` more trials depend on how searches turn out."""
+    lines = []
+    if any(issubclass(variant.recipe.rules.cls, ModelSettings) for variant in variants):
+        defaults = pairs({name: literal(value) for name, value in ModelSettings()})
+        lines += [
+            "Every neural algorithm has these settings, but for those shown with it:",
+            *wrapped(defaults, 2),
+            "",
+        ]
+    told: set[Study] = set()
+    for experiment, of_experiment in groupby(variants, lambda variant: variant.recipe.experiment):
+        extras = ", solo" * experiment.solo + f", record {literal(experiment.record)}" * bool(
+            experiment.record
+        )
+        lines.append(f"Experiment {experiment.label}: seeds {_listed(experiment.seeds)}{extras}")
+        for data, group in groupby(of_experiment, lambda variant: variant.recipe.data):
+            of_data = list(group)
+            sites = list(dict.fromkeys(variant.site for variant in of_data))
+            rounds = " or ".join(dict.fromkeys(f"{site.rounds:,}" for site in sites))
+            arms = " or ".join(dict.fromkeys(str(site.problem.shape.arms) for site in sites))
+            lines.append(f"  {_name(data.label, data.use)}: {rounds} rounds, {arms} arms")
+            lines += wrapped(_settings(data.rules, sites[0].settings), 6)
+            for _, of_recipe in groupby(of_data, lambda variant: variant.recipe):
+                lines += _recipe(list(of_recipe), done, told)
+        lines.append("")
+    finished = sum(trial_id in done for trial_id in wanted)
+    total = len(wanted) + waiting
+    summary = f"{_count(total, 'trial')}: {finished:,} done, {total - finished:,} to run"
+    return "\n".join([*lines, summary + (f" ({waiting:,} of them after a search)." if waiting else ".")])
+
+
+def _recipe(variants: list[Variant], done: Container[str], told: set[Study]) -> Iterator[str]:
+    first = variants[0]
+    recipe = first.recipe
+    trials = len(variants) * len(recipe.experiment.seeds)
+    finished = sum(trial_id in done for variant in variants for trial_id in variant.trial_ids)
+    outside = "" if first.wanted else ", outside --only"
+    yield f"    {_name(recipe.label, recipe.use)}: {_count(trials, 'trial')}, {finished:,} done{outside}"
+    known = known_settings(first)
+    if issubclass(recipe.rules.cls, ModelSettings):
+        usual = [pair for pair in ModelSettings() if pair[0] not in recipe.rules.by_name]
+        known = dict(pair for pair in known.items() if pair not in usual)
+    if len(variants) > 1:
+        known = {name: value for name, value in known.items() if name not in recipe.rules.tuned}
+    yield from wrapped(_settings(recipe.rules, known), 8)
+    if recipe.source and first.rules.inherited:
+        yield f"        {', '.join(first.rules.inherited)} from the winner of {recipe.source.place}"
+    owners = {each.study: each for variant in variants for each in variant.lineage() if each.study}
+    for (owner, _), group in groupby(owners.items(), lambda pair: (pair[1].recipe, pair[0].space)):
+        studies = [study for study, _ in group if study not in told]
+        if studies:
+            told.update(studies)
+            yield from wrapped(_searches(studies, done), 8)
+            for name, dimension in studies[0].space.items():
+                written = dimension.written
+                text = _listed(written) if isinstance(written, list) else literal(written)
+                yield f"          tune.{name} = {text}"
+        elif owner is recipe:
+            yield "        the same search as above"
+
+
+def _searches(studies: list[Study], done: Container[str]) -> str:
+    first = studies[0]
+    rungs = ", then ".join(
+        f"{_count(size, 'point')} for {rounds:,} rounds"
+        for size, rounds in zip(first.sizes(), first.rungs, strict=True)
+    )
+    skipped = f" ({first.skipped:,} more skipped for breaking a rule)" if first.skipped else ""
+    trials = sum(sum(study.sizes()) * len(study.seeds) for study in studies)
+    finished = sum(trial.id in done for study in studies for point in study.points for trial in point.trials)
+    several = f"{len(studies):,} studies of " if len(studies) > 1 else ""
+    return (
+        f"{first.tuning.sampler} search: {several}{rungs}{skipped}, on seeds {_listed(first.seeds)}: "
+        f"{_count(trials, 'trial')}, {finished:,} done"
+    )
+
+
+def _settings(rules: Rules, values: dict[str, Any]) -> str:
+    shown = {name: literal(value) for name, value in values.items()}
+    shown |= {name: _listed(rule.values) for name, rule in rules.given.items() if rule.axis}
+    return pairs(shown | {name: f"{tie.times} * {tie.of}" for name, tie in rules.ties.items()})
+
+
+def _listed(values: list[Any]) -> str:
+    if len(values) <= _LISTED:
+        return literal(values)
+    return (
+        f"[{literal(values[0])}, {literal(values[1])}, ..., {literal(values[-1])}] ({len(values):,} values)"
+    )
+
+
+def _name(label: str, use: str) -> str:
+    return label if label == use else f"{label} ({use})"
+
+
+def _count(number: int, noun: str) -> str:
+    return f"{number:,} {noun}{'s' * (number != 1)}"
