@@ -30,9 +30,11 @@ class Outcome:
     diverged: bool = False  # it failed because its numbers stopped being finite, and would again
     regret: float | None = None  # the float64 sums of `regrets` and `rewards`
     reward: float | None = None
-    select_seconds: float | None = None  # its share of the stack's time
+    seconds: float | None = None  # of choosing and updating together
+    select_seconds: float | None = None  # these two only for a `solo` trial
     update_seconds: float | None = None
     gradient_steps: int | None = None  # unknown for a plain class
+    compiled: bool = True  # else it ran in the Python loop, whose time is not comparable
     stack_size: int = 1
     arms: np.ndarray | None = None  # int32 [rounds]
     rewards: np.ndarray | None = None  # float32 [rounds], as received

@@ -182,6 +182,8 @@ class _Game:
         return Outcome(
             regret=float(self._regrets[trial].sum(dtype=np.float64)),
             reward=float(self._rewards[trial].sum(dtype=np.float64)),
+            seconds=(self._select_seconds + self._update_seconds) / size,
+            compiled=self._stack.algorithm.plugin is None,
             select_seconds=self._select_seconds / size,
             update_seconds=self._update_seconds / size,
             gradient_steps=gradient_steps,
