@@ -34,9 +34,10 @@ def test_format_1_opens_whole_and_unchanged(project):
     results = banditsweep.load(project / "out")
     check_whole(results, project)
     for name in ("trials", "tuning"):
-        pd.testing.assert_frame_equal(
-            getattr(results, name), pd.read_parquet(project / f"out/{name}.parquet")
-        )
+        table, written = getattr(results, name), pd.read_parquet(project / f"out/{name}.parquet")
+        pd.testing.assert_frame_equal(table.drop(columns=["seconds", "compiled"]), written)
+        assert table.seconds.equals(written.select_seconds + written.update_seconds)
+        assert table.seconds.any() and table.compiled.isna().all()
     assert "numpy 2." in Path(results.report()).read_text() and "9 failed" in results.status()
     assert all(file.read_bytes() == data for file, data in before.items())
 
@@ -50,7 +51,7 @@ def test_a_run_adds_to_format_1_and_says_why_it_computes_a_plug_in_again(project
         "Computing 9 stored trials again (coin on" in said and "did not record what their code reads" in said
     )
     assert "Computed 18 trials; 9 failed" in said  # coin's, and those that had diverged
-    assert results.folder.format() == 2 and Folder(project / "out").format() == 2 - elsewhere
+    assert results.folder.format() == 3 and Folder(project / "out").format() == (1 if elsewhere else 3)
     check_whole(results, project)
     check_whole(opened, project)
     run(project, "new" if elsewhere else "out")

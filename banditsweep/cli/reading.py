@@ -1,10 +1,8 @@
 """The commands that read an output folder. None of them imports the engine."""
 
-import gc
 import os
 import sys
-from collections.abc import Callable, Iterable, Iterator
-from contextlib import contextmanager
+from collections.abc import Callable, Iterable
 from typing import Annotated
 
 import typer
@@ -12,18 +10,6 @@ import typer
 Out = Annotated[str, typer.Argument(metavar="OUT", help="An output folder: a path or s3://bucket/prefix.")]
 _FILTER = "Only these; a label or a pattern such as 'neural_*' or '!random'. May be repeated."
 Filter = Annotated[list[str] | None, typer.Option(metavar="LABEL", help=_FILTER)]
-
-
-@contextmanager
-def _quick_imports() -> Iterator[None]:
-    """Most of a command's time goes on imports, which need neither BLAS threads nor garbage collection."""
-    os.environ.setdefault("OPENBLAS_NUM_THREADS", "1")
-    gc.disable()
-    try:
-        yield
-    finally:
-        gc.freeze()
-        gc.enable()
 
 
 def _print(chunks: Iterable[str]) -> None:
@@ -36,8 +22,7 @@ def _print(chunks: Iterable[str]) -> None:
 
 def status(out: Out) -> None:
     """Count the trials done, failed and missing, also during a run. Exits 1 if any failed."""
-    with _quick_imports():
-        from banditsweep.results.results import Results
+    from banditsweep.results.results import Results
 
     results = Results(out)
     _print([results.status(), "\n"])
@@ -61,9 +46,7 @@ def table(
     algorithm: Filter = None,
 ) -> None:
     """Print cumulative regret with 95% intervals, marking the best and those not shown to be worse."""
-    with _quick_imports():
-        from banditsweep.results.results import Results
-        from banditsweep.results.tables import summaries  # noqa: F401 (it brings scipy)
+    from banditsweep.results.results import Results
 
     text = Results(out).table(
         format,
@@ -84,10 +67,9 @@ def query(
     format: Annotated[str, typer.Option(help="text, csv or json.")] = "text",
 ) -> None:
     """Run SQL over the views trials, tuning and curves."""
-    with _quick_imports():
-        from banditsweep.results.analysis.snapshot import Snapshot
-        from banditsweep.results.analysis.sql import formatted
-        from banditsweep.results.store import Folder
+    from banditsweep.results.analysis.snapshot import Snapshot
+    from banditsweep.results.analysis.sql import formatted
+    from banditsweep.results.store import Folder
 
     _print(formatted(Snapshot(Folder(out)), sql, format))
 

@@ -8,18 +8,21 @@ from dataclasses import asdict, fields
 from pathlib import Path
 from typing import TYPE_CHECKING
 
+import pandas as pd
+
 from banditsweep.errors import InputError, suggest
 from banditsweep.results.analysis import status
+from banditsweep.results.analysis.comparison import Overall, Score, across, compare
+from banditsweep.results.analysis.curves import chosen_trials, curves_frame
 from banditsweep.results.analysis.snapshot import Filter, Snapshot
 from banditsweep.results.figures.plots import Plots
 from banditsweep.results.store import Folder, layout
 from banditsweep.results.store.folder import as_manifest, file_name
+from banditsweep.results.tables.summaries import table, winner_row
+from banditsweep.results.tables.trials import trials_table, tuning_table
 
 if TYPE_CHECKING:
     import optuna
-    import pandas as pd
-
-    from banditsweep.results.analysis.comparison import Score
 
 _LABELS = ["experiment", "dataset", "problem", "algorithm", "variant", "arms", "round"]
 _SUMMARY = ["seeds", "failed", "missing", "regret", "sd", "low", "high", "best", "tied"]
@@ -66,24 +69,18 @@ class Results(Plots):
     def _compare(
         self, filters: tuple[Filter, Filter, Filter], at: int | None, baseline: str | None = None
     ) -> list[Score]:
-        from banditsweep.results.analysis.comparison import compare
-
         now = self._now()
         return [score for rivals in compare(now, now.select(*filters), at, baseline) for score in rivals]
 
     @property
     def trials(self) -> pd.DataFrame:
         """One row for each finished, reported trial of each experiment."""
-        from banditsweep.results.tables.trials import Tables
-
-        return Tables(self._now()).trials.to_pandas()
+        return trials_table(self._now()).to_pandas()
 
     @property
     def tuning(self) -> pd.DataFrame:
         """One row for each finished trial of each search."""
-        from banditsweep.results.tables.trials import Tables
-
-        return Tables(self._now()).tuning.to_pandas()
+        return tuning_table(self._now()).to_pandas()
 
     @property
     def failed(self) -> int:
@@ -115,8 +112,6 @@ class Results(Plots):
         every: int = 1,
     ) -> pd.DataFrame:
         """A row for each round of the chosen trials; with `every`, for its multiples and the last round."""
-        from banditsweep.results.analysis.curves import chosen_trials, curves_frame
-
         now = self._now()
         filtered = (experiment, dataset, algorithm) != (None, None, None)
         entries = now.select(experiment, dataset, algorithm) if filtered or trial_id is None else None
@@ -131,8 +126,6 @@ class Results(Plots):
         algorithm: Filter = None,
     ) -> pd.DataFrame:
         """The cumulative regret of each finished seed, at the last round or at round `at`."""
-        import pandas as pd
-
         rows = [
             score.labels() | {"seed": seed, "regret": regret}
             for score in self._compare((experiment, dataset, algorithm), at)
@@ -149,8 +142,6 @@ class Results(Plots):
         algorithm: Filter = None,
     ) -> pd.DataFrame:
         """Each variant's mean regret and 95% t-interval, and whether it is `best` or `tied` with it."""
-        import pandas as pd
-
         scores = self._compare((experiment, dataset, algorithm), at)
         return pd.DataFrame([score.summary() for score in scores], columns=_LABELS + _SUMMARY)
 
@@ -168,8 +159,6 @@ class Results(Plots):
         `p_holm` is corrected over the chosen variants of each problem, and `verdict` is "better" or "worse"
         where it is under 0.05, else "unclear".
         """
-        import pandas as pd
-
         rows = [
             score.labels() | {name.removeprefix("difference_"): v for name, v in score.difference().items()}
             for score in self._compare((experiment, dataset, algorithm), at, baseline)
@@ -186,10 +175,6 @@ class Results(Plots):
         algorithm: Filter = None,
     ) -> pd.DataFrame:
         """Across problems: mean rank, regret relative to `random`, and its interquartile mean."""
-        import pandas as pd
-
-        from banditsweep.results.analysis.comparison import Overall, across, compare
-
         now = self._now()
         overall = across(now, compare(now, now.select(experiment, dataset, algorithm), at))
         return pd.DataFrame(map(asdict, overall), columns=[field.name for field in fields(Overall)])
@@ -198,10 +183,6 @@ class Results(Plots):
         self, *, experiment: Filter = None, dataset: Filter = None, algorithm: Filter = None
     ) -> pd.DataFrame:
         """The settings that each search chose, with its size."""
-        import pandas as pd
-
-        from banditsweep.results.tables.summaries import winner_row
-
         now = self._now()
         return pd.DataFrame(map(winner_row, now.searches_of(now.select(experiment, dataset, algorithm))))
 
@@ -218,8 +199,6 @@ class Results(Plots):
         algorithm: Filter = None,
     ) -> str:
         """What `banditsweep table` prints, as text, markdown, csv or latex."""
-        from banditsweep.results.tables.summaries import table
-
         now = self._now()
         return table(now, now.select(experiment, dataset, algorithm), format, baseline, at, winners, across)
 

@@ -2,13 +2,16 @@
 
 import json
 import zlib
+from pathlib import Path
 
 import numpy as np
+import pyarrow as pa
+import pyarrow.parquet as pq
 
 from banditsweep import __version__
 from banditsweep.outcome import Outcome, Recording
 from banditsweep.results.results import Results
-from banditsweep.results.store import Folder, Machine, Writer
+from banditsweep.results.store import Folder, Machine, Writer, layout
 from banditsweep.results.tables.trials import write_tables
 
 LABELS = ["<script>alert(1)</script>", "=1+1", "a_b%", "O'Brien", r'[x] & {y} \z "q" #1 ~^$|*', "ε-greedy"]
@@ -19,11 +22,13 @@ def outcome(rng, rounds, miss, arms=4):
     missed = rng.random(rounds) < miss * np.linspace(1.2, 0.8, rounds)
     regrets = (missed * rng.choice([0.25, 1.0], rounds)).astype(np.float32)
     rewards = 1 - regrets
+    choosing, updating = rounds * arms * 1e-6 * rng.uniform(1, 1.2) / miss, rounds * 1e-5 * rng.uniform(1, 2)
     return Outcome(
         regret=float(regrets.sum(dtype=np.float64)),
         reward=float(rewards.sum(dtype=np.float64)),
-        select_seconds=rounds * arms * 1e-6 * rng.uniform(1, 1.2) / miss,
-        update_seconds=rounds * 1e-5 * rng.uniform(1, 2),
+        seconds=choosing + updating,
+        select_seconds=choosing,
+        update_seconds=updating,
         gradient_steps=int(rounds * (1 - miss)),
         arms=rng.integers(arms, size=rounds, dtype=np.int32),
         rewards=rewards,
@@ -51,7 +56,7 @@ class Sweep:
             self._waiting.append((trial_id, seed, rounds, Machine("desk", hardware, '{"numpy": "2.0"}')))
         return trial_id
 
-    def add(self, algorithm, miss=0.3, *, failed=(), missing=(), stack_size=1, hardware="Abacus", **spec):
+    def add(self, algorithm, miss=0.3, *, failed=(), missing=(), compiled=True, hardware="Abacus", **spec):
         """One variant. `hardware` may be a function of the seed."""
         variant = {
             "experiment": "main",
@@ -83,7 +88,9 @@ class Sweep:
                     f"missing-{len(self.manifest['variants'])}-{seed}",
                 ]
                 continue
-            changes = {"error": "ValueError: <b>broken</b>"} if seed in failed else {"stack_size": stack_size}
+            changes = {"error": "ValueError: <b>broken</b>"} if seed in failed else {"compiled": compiled}
+            if not variant["solo"]:
+                changes |= {"select_seconds": None, "update_seconds": None}
             if variant["record"] and seed not in failed:
                 rng = np.random.default_rng([seed, len(self.manifest["variants"])])
                 changes["recordings"] = {
@@ -145,6 +152,18 @@ class Sweep:
             for trial_id, seed, rounds, machine in self._waiting:
                 writer.add(trial_id, self.outcomes[trial_id], seed=seed, rounds=rounds, machine=machine)
         self._waiting = []
+
+    def flush_as_format_2(self, stack_size=1):
+        """Store the trials added since the last flush as that format did. They must be `solo` ones."""
+        before = set(self.folder.files())
+        self.flush()
+        for file in set(self.folder.files()) - before:
+            table = pq.read_table(file).drop_columns(["seconds", "compiled", "stack_size"])
+            sink = pa.BufferOutputStream()
+            pq.write_table(table.append_column("stack_size", pa.repeat(stack_size, len(table))), sink, 3)
+            Path(file).unlink()
+            data = sink.getvalue().to_pybytes()
+            self.folder.write(f"store/{layout.new_file_name(data, self.folder.last_file())}", data)
 
     def save(self):
         self.flush()

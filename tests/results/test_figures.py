@@ -123,7 +123,7 @@ def test_arms_and_times(handmade):
     assert len(lines) == 9
     for (title, algorithm), trace in lines.items():
         np.testing.assert_allclose(trace.y, table[title.removeprefix("toy: ")][algorithm])
-    figure = results.plot_time()
+    figure = results.plot_time(experiment="timing")
     for part, arms in itertools.product(("choosing", "updating"), (4, 8, 16)):
         bars = traces(figure, part)[f"toy (arms={arms})", None]
         np.testing.assert_allclose(
@@ -131,35 +131,55 @@ def test_arms_and_times(handmade):
         )
 
 
-def test_times_from_stacks_or_other_hardware_are_never_compared(tmp_path):
+def test_times_from_other_hardware_or_an_earlier_engine_are_never_compared(tmp_path):
     sweep = Sweep(tmp_path)
-    sweep.add("crowd", experiment="stacked")
-    for arms in (4, 8):
-        spec = {"arms": arms, "dataset_settings": {"arms": arms}, "dataset_axes": ["arms"], "solo": True}
+    specs = [{"arms": n, "dataset_settings": {"arms": n}, "dataset_axes": ["arms"]} for n in (4, 8)]
+    sweep.add("crowd", experiment="shared", solo=True)
+    sweep.flush_as_format_2(stack_size=5)
+    for spec in specs:
+        sweep.add("old", solo=True, **spec)
+    sweep.flush_as_format_2()
+    for spec in specs:
         sweep.add("here", **spec)
         sweep.add("both", hardware=lambda seed: "Loom" if seed < 2 else "Abacus", **spec)
         sweep.add("there", hardware="Loom", **spec)
-        sweep.add("stacked", stack_size=5, **spec)
     results = sweep.save()
-    seconds = results.sql(
-        "SELECT hardware, avg(select_seconds + update_seconds) AS s FROM trials "
-        "WHERE algorithm = 'both' AND arms = 4 GROUP BY ALL"
-    ).set_index("hardware").s  # fmt: skip
+    seconds = results.trials.query("algorithm == 'both' and arms == 4").groupby("hardware").seconds.mean()
     for hardware, names in ((None, ["here", "both"]), ("Loom", ["both", "there"])):
         assert list(results.plot_time(hardware=hardware).layout.yaxis.ticktext) == names
-        for figure in (results.plot_time_by_arms(hardware=hardware), results.plot_compute(hardware=hardware)):
+        for figure in (
+            results.plot_time_by_arms(hardware=hardware),
+            results.plot_compute("seconds", hardware=hardware),
+        ):
             assert {variant for _, variant in traces(figure)} == set(names)
-            assert f"alone on {hardware or 'Abacus'}. Left out: " in words(figure)
+            assert f"Timed on {hardware or 'Abacus'}. Left out: " in words(figure)
         assert traces(figure)["toy (arms=4)", "both"].x[0] == pytest.approx(seconds[hardware or "Abacus"])
-    with pytest.raises(InputError, match="solo = true"):
-        results.plot_time(experiment="stacked")
+    alone = results.plot_time(algorithm="old")
+    assert traces(alone, "choosing") and "‡" not in words(alone)
+    with pytest.raises(InputError, match="a time of its own"):
+        results.plot_time(experiment="shared")
+    assert "gradient steps" in results.plot_compute(experiment="shared").layout.xaxis.title.text
 
 
-@pytest.mark.parametrize(
-    ("cost", "column", "experiment"),
-    [(None, "select_seconds + update_seconds", "timing"), ("gradient_steps", "gradient_steps", "main")],
-)
-def test_compute_and_its_front(handmade, cost, column, experiment):
+def test_any_trial_is_timed_and_the_python_loop_is_marked(tmp_path):
+    sweep = Sweep(tmp_path)
+    sweep.add("ours", 0.3)
+    sweep.add("theirs", 0.1, compiled=False)
+    results = sweep.save()
+    figure = results.plot_time()
+    assert list(figure.layout.yaxis.ticktext) == ["ours", "theirs ‡"] and not traces(figure, "choosing")
+    means = results.trials.groupby("algorithm").seconds.mean()
+    np.testing.assert_allclose(traces(figure, "in all")["toy", None].x, means * 1e6 / 300)
+    compute = results.plot_compute()
+    assert traces(compute)["toy", "theirs"].name == "theirs ‡"
+    assert traces(compute, "front")["toy", "the front"].x == pytest.approx([means["ours"]])
+    assert all("Python loop" in words(each) for each in (figure, compute))
+    for unmarked in (results.plot_time(algorithm="ours"), results.plot_compute("gradient_steps")):
+        assert "‡" not in unmarked.to_json(engine="json").replace("\\u2021", "‡")
+
+
+@pytest.mark.parametrize(("cost", "column"), [(None, "seconds"), ("gradient_steps", "gradient_steps")])
+def test_compute_and_its_front(handmade, cost, column):
     _, results = handmade
     table = results.sql(
         f"WITH m AS (SELECT problem, variant, avg({column}) AS x, avg(regret) AS y, "
@@ -167,7 +187,7 @@ def test_compute_and_its_front(handmade, cost, column, experiment):
         "SELECT *, whole AND NOT EXISTS (FROM m o WHERE o.whole "
         "AND o.problem = m.problem AND o.x <= m.x AND o.y <= m.y AND (o.x < m.x OR o.y < m.y)) AS front "
         "FROM m ORDER BY x",
-        [experiment],
+        ["main"],
     )
     figure = results.plot_compute(cost)
     for row in table.itertuples():
@@ -298,6 +318,8 @@ def test_each_figure_draws_or_says_what_it_needs(handmade, tmp_path, name):
     plain = getattr(sweep.save(), name)
     if name in ("plot_regret", "plot_optimal", "plot_reward", "plot_compute"):
         assert traces(plain()) and not traces(plain(), "low")
+    elif name == "plot_time":
+        assert traces(plain(), "in all")
     else:
         with pytest.raises(InputError, match="this figure needs"):
             plain()

@@ -116,6 +116,16 @@ def test_the_answer_comes_first_and_says_how_sure_it_is(tmp_path):
     assert places == sorted(places)
 
 
+def test_times_are_drawn_only_where_they_tell_something_new(tmp_path):
+    sweep = Sweep(tmp_path)
+    for experiment, algorithms in {"one": "a", "main": "abc", "again": "ab", "other": "ad"}.items():
+        for algorithm in algorithms:
+            sweep.add(algorithm, experiment=experiment)
+    sweep.add("a", experiment="asked", solo=True)
+    drawn = re.findall(r'id="figure-(\w+-(?:time|compute))"', text_of(sweep.save()))
+    assert drawn == ["main-time", "main-compute", "other-time", "other-compute", "asked-time"]
+
+
 def test_a_full_page_says_what_it_left_out(tmp_path, monkeypatch):
     sweep = Sweep(tmp_path)
     for experiment in ("one", "two"):

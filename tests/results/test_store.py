@@ -1,18 +1,18 @@
 """The store, against plain pyarrow, pandas and DuckDB."""
 
 import json
-import subprocess
-import sys
 
 import duckdb
 import numpy as np
 import pandas as pd
+import pyarrow.parquet as pq
 import pytest
 
 from banditsweep import InputError
 from banditsweep.outcome import Outcome, Recording
 from banditsweep.results.store import Folder, StoreError, Writer, writer
 from banditsweep.results.store.folder import counted, file_name
+from tests.results.sweeps import Sweep
 
 
 def outcome(seed, rounds=50):
@@ -125,12 +125,28 @@ def test_readers_name_a_truncated_file_and_go_on(tmp_path, caplog):
     assert f"{file.name} is damaged" in caplog.text
 
 
+def test_a_file_of_format_2_gains_whole_times_when_it_is_read_or_copied(tmp_path):
+    sweep = Sweep(tmp_path / "out")
+    sweep.add("old", solo=True, failed=[1])
+    sweep.flush_as_format_2(stack_size=4)
+    sweep.add("new", compiled=False, failed=[1])
+    results, copy = sweep.save(), Folder(tmp_path / "copy")
+    with Writer(copy) as store:
+        store.copy(sweep.folder, sweep.folder.rows(), sweep.outcomes)
+    for table in (copy.rows(), pq.read_table(tmp_path / "out/trials.parquet")):
+        assert table["seconds"].to_pylist() == [each.seconds for each in sweep.outcomes.values()]
+        assert table["compiled"].to_pylist() == [None] * 5 + [False, None, False, False, False]
+        assert table["stack_size"].to_pylist() == [4] * 5 + [1] * 5
+    counts = results.sql("SELECT count(seconds), count(select_seconds), count(compiled) FROM trials")
+    assert list(counts.iloc[0]) == [8, 4, 4]
+
+
 def test_a_newer_store_is_refused_untouched(tmp_path):
     fill(Folder(tmp_path), {"a": outcome(0)})
-    (tmp_path / "store/_format.json").write_text('{"format": 3}')
+    (tmp_path / "store/_format.json").write_text('{"format": 4}')
     before = contents(tmp_path)
     for use in (Folder(tmp_path).manifest, Writer(Folder(tmp_path)).__enter__):
-        with pytest.raises(InputError, match=r"format 3.*Upgrade"):
+        with pytest.raises(InputError, match=r"format 4.*Upgrade"):
             use()
     assert contents(tmp_path) == before
 
@@ -157,11 +173,3 @@ def test_bad_addresses_are_refused_without_repeating_a_secret(address, message):
     with pytest.raises(InputError, match=message) as refusal:
         Folder(address)
     assert "hush" not in str(refusal.value)
-
-
-def test_reading_the_index_imports_no_pandas(tmp_path):
-    fill(Folder(tmp_path), {"a": outcome(0)})
-    fill(Folder(tmp_path), {"a": outcome(0)})
-    code = "import sys, banditsweep.results.store as s; s.Folder(sys.argv[1]).rows(); print(*sys.modules)"
-    modules = subprocess.check_output([sys.executable, "-c", code, tmp_path], text=True).split()
-    assert "pyarrow" in modules and "pandas" not in modules

@@ -9,9 +9,9 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from banditsweep.errors import InputError
-from banditsweep.results.arrays import arrow_table
 from banditsweep.results.results import Results
 from banditsweep.results.tables.columns import SettingColumns
+from banditsweep.sweeps import limits
 from tests.results.sweeps import Sweep
 
 
@@ -60,6 +60,12 @@ def test_a_variant_whose_search_failed_has_failed_rows(tmp_path):
     assert "Seeds 0–4 failed: doomed on toy." in results.table()
 
 
+def test_a_variant_may_have_as_many_seeds_as_the_limit_allows(tmp_path):
+    sweep = Sweep(tmp_path)
+    sweep.add("doomed", error="every point of its search failed", seeds=list(range(limits.SEEDS)))
+    assert sweep.save().trials.seed.tolist() == list(range(limits.SEEDS))
+
+
 def test_a_sweep_that_has_just_begun(tmp_path):
     sweep = Sweep(tmp_path)
     sweep.add("waiting", missing=range(5))
@@ -104,7 +110,7 @@ SCALARS = st.one_of(st.booleans(), st.integers(), st.floats(allow_nan=False, all
 )
 def test_no_value_of_a_setting_is_lost(values):
     columns = SettingColumns([{"x": value} for value in values], "", set())
-    table = arrow_table([columns.row({"x": value}) for value in values], pa.schema(columns.fields))
+    table = pa.Table.from_pylist([columns.row({"x": value}) for value in values], pa.schema(columns.fields))
     for value, row in zip(values, table.to_pylist(), strict=True):
         (kept,) = (cell for cell in row.values() if cell is not None)
         assert kept == value or json.loads(kept) == value

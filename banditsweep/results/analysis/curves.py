@@ -1,24 +1,20 @@
 """A row for each round of each trial, made only for the trials and columns that are asked for."""
 
-from __future__ import annotations
-
 from collections.abc import Iterable, Sequence
 from functools import lru_cache
 from itertools import pairwise
 from numbers import Integral
-from typing import TYPE_CHECKING
 
 import numpy as np
+import pandas as pd
 import pyarrow as pa
 
 from banditsweep.errors import InputError
 from banditsweep.results import wording
 from banditsweep.results.analysis.snapshot import Entry, Snapshot
-from banditsweep.results.arrays import PARAMETERS, arrow_array, numbers, recordings
+from banditsweep.results.store.folder import recordings
+from banditsweep.results.store.layout import PARAMETERS
 from banditsweep.results.tables.columns import free_name
-
-if TYPE_CHECKING:
-    import pandas as pd
 
 MOST_ROWS = 50_000_000  # in a DataFrame: about 2.5 GB
 _PLAYED = {
@@ -54,7 +50,9 @@ class Curves:
                 parts.append(pa.nulls(end - start, self.types[column]))
             else:
                 at = rounds[start:end]
-                parts.append(whole.take(arrow_array(at // every - 1, at % every == 0 if every > 1 else None)))
+                parts.append(
+                    whole.take(pa.array(at // every - 1, mask=at % every != 0 if every > 1 else None))
+                )
         return pa.concat_arrays(parts or [pa.nulls(0, self.types[column])])
 
     def _read_whole(self, column: str, row: int) -> tuple[pa.Array | None, int]:
@@ -63,16 +61,16 @@ class Curves:
         file, group, place = (self._snapshot.column(name)[row] for name in ("file", "row_group", "row"))
         cell = self._group(file, group, source)[place]
         if column == "cumulative_regret":
-            return arrow_array(numbers(cell.values).cumsum(dtype=np.float64)), 1
+            return pa.array(cell.values.to_numpy().cumsum(dtype=np.float64)), 1
         if column in _PLAYED:
             return cell.values, 1
         if (kept := recordings(cell).get(self._recorded[column])) is None:
             return None, 1
-        flat = arrow_array(kept.values.ravel())
+        flat = pa.array(kept.values.ravel())
         if self._recorded[column] != PARAMETERS:
             return flat, kept.every
         offsets = np.arange(0, len(flat) + 1, kept.values.shape[1], dtype=np.int32)
-        return pa.ListArray.from_arrays(arrow_array(offsets), flat), kept.every
+        return pa.ListArray.from_arrays(offsets, flat), kept.every
 
     def _read_group(self, file: str, group: int, source: str) -> pa.ChunkedArray:
         with self._snapshot.folder.reading(file) as parquet:

@@ -11,7 +11,8 @@ import pyarrow as pa
 from banditsweep.outcome import Recording
 from banditsweep.results.analysis.snapshot import Entry, Snapshot
 from banditsweep.results.analysis.statistics import Moments
-from banditsweep.results.arrays import PARAMETERS, numbers, recordings
+from banditsweep.results.store.folder import recordings
+from banditsweep.results.store.layout import PARAMETERS
 
 POINTS = 200  # on a drawn curve
 
@@ -37,7 +38,7 @@ def regrets_at(snapshot: Snapshot, entries: Sequence[Entry], at: int | None) -> 
     totals = {entry: snapshot.by_seed(entry, "regret") for entry in entries}
     earlier = [entry for entry in entries if at is not None and at < entry.rounds]
     for entry, seed, (regrets,) in stream(snapshot, earlier, ["regrets"]):
-        totals[entry][seed] = float(numbers(regrets.values)[:at].sum(dtype=np.float64))
+        totals[entry][seed] = float(regrets.values.to_numpy()[:at].sum(dtype=np.float64))
     return [totals[entry] for entry in entries]
 
 
@@ -80,7 +81,7 @@ class Series:
                 at = {"regret": fine, "optimal": coarse, "reward": coarse}
                 new[entry] = {name: Band(rounds, Moments(len(rounds))) for name, rounds in at.items()}
         for entry, _, cells in stream(self._snapshot, list(new), ["regrets", "rewards"]):
-            regrets, rewards = (numbers(cell.values) for cell in cells)
+            regrets, rewards = (cell.values.to_numpy() for cell in cells)
             fine, coarse = checkpoints(entry.rounds, POINTS), _windows(entry)
             bands = new[entry]
             bands["regret"].moments.add(np.append(0.0, _window_sums(regrets, fine).cumsum()))

@@ -11,16 +11,14 @@ from itertools import chain
 from typing import Any
 
 import duckdb
-import numpy as np
 import pyarrow as pa
 
 from banditsweep.errors import InputError, suggest
 from banditsweep.results.analysis.curves import Curves, current_trials
 from banditsweep.results.analysis.snapshot import Snapshot
-from banditsweep.results.arrays import arrow_array, numbers
 from banditsweep.results.tables import formats
 from banditsweep.results.tables.columns import free_name
-from banditsweep.results.tables.trials import Tables
+from banditsweep.results.tables.trials import trials_table, tuning_table
 
 _BATCH = 16_384  # rows held at once while printing
 _TYPES = {
@@ -45,10 +43,9 @@ def executed(
         tempfile.TemporaryDirectory() as spill,
         duckdb.connect(config=options | {"temp_directory": spill}) as database,
     ):
-        tables = Tables(snapshot)
         views: dict[str, Callable[[], object]] = {
-            "trials": lambda: database.register("trials", tables.trials),
-            "tuning": lambda: database.register("tuning", tables.tuning),
+            "trials": lambda: database.register("trials", trials_table(snapshot)),
+            "tuning": lambda: database.register("tuning", tuning_table(snapshot)),
             "curves": lambda: _define_curves(database, snapshot),
         }
         for name in [name for name in views if name in query.lower()] or views:
@@ -76,15 +73,13 @@ def _define_curves(database: duckdb.DuckDBPyConnection, snapshot: Snapshot) -> N
     drop stale and repeated trials makes DuckDB hold all the curves in memory.
     """
     curves = Curves(snapshot)
-    rows = arrow_array(np.array(current_trials(snapshot), np.int64))
+    rows = pa.array(current_trials(snapshot), pa.int64())
     stored = snapshot.index.select(["trial_id", "rounds"]).take(rows).append_column("place", rows)
     database.execute("ATTACH ':memory:' AS store")
     database.from_arrow(stored).create("store.finished")
 
     def reader(column: str) -> Callable[[pa.ChunkedArray, pa.ChunkedArray], pa.Array]:
-        return lambda rows, rounds: curves.values(
-            column, *(numbers(a.combine_chunks()) for a in (rows, rounds))
-        )
+        return lambda rows, rounds: curves.values(column, rows.to_numpy(), rounds.to_numpy())
 
     columns = []
     for i, (column, kind) in enumerate(curves.types.items()):

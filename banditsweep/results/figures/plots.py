@@ -14,7 +14,7 @@ if TYPE_CHECKING:
     from plotly.graph_objects import Figure
 
 _FINISHED = "a finished trial"
-_SOLO = "finished trials of an experiment with `solo = true`, since only those have times to compare"
+_TIMED = "a finished trial with a time of its own, which in a store of format 1 or 2 means `solo = true`"
 _ARMS = "a data set with a list of `arms`"
 
 
@@ -111,24 +111,22 @@ class Plots(ABC):
         )
 
     def plot_time(self, *, hardware: str | None = None, **filters: Unpack[Filters]) -> Figure:
-        """Time per round, choosing and updating apart, on one kind of hardware: by default the commonest."""
+        """Time per round, on one kind of hardware: by default the commonest."""
         self._check_hardware(hardware)
-        return self._plot("timing.time", _SOLO, filters, hardware)
+        return self._plot("timing.time", _TIMED, filters, hardware)
 
     def plot_time_by_arms(self, *, hardware: str | None = None, **filters: Unpack[Filters]) -> Figure:
         """Time per round against the number of arms."""
         self._check_hardware(hardware)
-        return self._plot("timing.time_by_arms", f"{_ARMS}, and {_SOLO}", filters, hardware)
+        return self._plot("timing.time_by_arms", f"{_ARMS}, and {_TIMED}", filters, hardware)
 
     def plot_compute(
         self, cost: str | None = None, *, hardware: str | None = None, **filters: Unpack[Filters]
     ) -> Figure:
-        """Regret against "seconds" (the default, if trials ran alone) or "gradient_steps"."""
+        """Regret against "seconds" (the default) or "gradient_steps"."""
         self._check_hardware(hardware)
-        if cost is None and any(entry.spec["solo"] and entry.done for entry in self._chosen(filters)):
-            cost = "seconds"
         return self._plot(
-            "timing.compute", _SOLO if cost == "seconds" else _FINISHED, filters, cost, hardware
+            "timing.compute", _TIMED if cost == "seconds" else _FINISHED, filters, cost, hardware
         )
 
     def plot_history(self, **filters: Unpack[Filters]) -> Figure:

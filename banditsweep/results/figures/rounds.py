@@ -9,7 +9,6 @@ from banditsweep.results import wording
 from banditsweep.results.analysis.labels import grouped, titled
 from banditsweep.results.analysis.series import Band
 from banditsweep.results.analysis.snapshot import Entry, by_problem
-from banditsweep.results.arrays import PARAMETERS
 from banditsweep.results.figures.chart import Chart, Panel
 from banditsweep.results.figures.style import (
     DASHES,
@@ -21,6 +20,7 @@ from banditsweep.results.figures.style import (
     gap_warnings,
     scale,
 )
+from banditsweep.results.store.layout import PARAMETERS
 
 BANDS = "Lines are means over seeds, and bands 95% t-intervals."
 # From dark blue to orange, growing lighter all the way, so that it reads in grey too.

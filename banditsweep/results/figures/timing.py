@@ -1,4 +1,4 @@
-"""Figures of cost. A time is shown only if its trial ran alone, and a figure has one kind of hardware."""
+"""Figures of cost. A figure has one kind of hardware, and marks the times that are not comparable."""
 
 from collections import Counter
 from collections.abc import Sequence
@@ -11,21 +11,31 @@ from banditsweep.results import wording
 from banditsweep.results.analysis import statistics
 from banditsweep.results.analysis.snapshot import Entry, by_problem
 from banditsweep.results.analysis.statistics import Estimate
-from banditsweep.results.figures.chart import INK, MUTED, Chart, Panel
+from banditsweep.results.figures.chart import INK, MUTED, Chart, Panel, Trace
 from banditsweep.results.figures.standings import BARS, arm_families, arms_panel
 from banditsweep.results.figures.style import GREY, Look, Studio, error_bars, scale
 
-PARTS = {"choosing": ["select_seconds"], "updating": ["update_seconds"]}
-PARTS["in all"] = PARTS["choosing"] + PARTS["updating"]
-COSTS = {"seconds": PARTS["in all"], "gradient_steps": ["gradient_steps"]}
+PARTS = {"choosing": "select_seconds", "updating": "update_seconds", "in all": "seconds"}
+COSTS = ("seconds", "gradient_steps")
+MARK = "‡"
+PYTHON_LOOP = f"{MARK} ran in the Python loop, so its time is not comparable with a compiled algorithm's."
+
+
+def _timed_rows(studio: Studio, entries: Sequence[Entry]) -> list[int]:
+    """The rows of the store whose times may be shown together.
+
+    A trial of an earlier format (`compiled` is null) ran on a slower engine, so it is never set beside a
+    later one. If it shared its clock with others (`stack_size` is above 1), it has no time of its own.
+    """
+    sizes, compiled = studio.snapshot.column("stack_size"), studio.snapshot.column("compiled")
+    rows = [row for entry in entries for row in entry.done.values() if sizes[row] == 1]
+    return [row for row in rows if compiled[row] is not None] or rows
 
 
 def machines(studio: Studio, entries: Sequence[Entry]) -> Counter[str]:
-    """How many trials ran alone on each kind of hardware."""
-    sizes, hardware = studio.snapshot.column("stack_size"), studio.snapshot.column("hardware")
-    return Counter(
-        hardware[row] for e in entries if e.spec["solo"] for row in e.done.values() if sizes[row] == 1
-    )
+    """How many trials were timed on each kind of hardware."""
+    hardware = studio.snapshot.column("hardware")
+    return Counter(hardware[row] for row in _timed_rows(studio, entries))
 
 
 def _timed(
@@ -34,21 +44,29 @@ def _timed(
     """The entries cut down to trials whose times may be compared; by default, on the commonest hardware."""
     counts = machines(studio, entries)
     hardware = hardware or max(counts, key=counts.__getitem__, default="")
-    if hardware not in counts:
-        return {}, [], ""
-    sizes, kinds = studio.snapshot.column("stack_size"), studio.snapshot.column("hardware")
-    solo = [
-        replace(
-            e, done={seed: row for seed, row in e.done.items() if (sizes[row], kinds[row]) == (1, hardware)}
-        )
-        for e in entries
-        if e.spec["solo"]
-    ]
-    looks, warnings = studio.legible(solo)
-    said = f"Each trial ran alone on {hardware}."
+    kinds = studio.snapshot.column("hardware")
+    kept = {row for row in _timed_rows(studio, entries) if kinds[row] == hardware}
+    looks, warnings = studio.legible(
+        [replace(e, done={seed: row for seed, row in e.done.items() if row in kept}) for e in entries]
+    )
+    if marked := {look.name for entry, look in looks.items() if _is_in_python(studio, entry)}:
+        looks = {
+            e: replace(look, name=look.name + f" {MARK}" * (look.name in marked)) for e, look in looks.items()
+        }
+        warnings.append(PYTHON_LOOP)
+    said = f"Timed on {hardware}."
     if others := sum(len(entry.done) for entry in entries) - counts[hardware]:
-        said += f" Left out: {wording.count(others, 'trial')} from a stack or from other hardware."
+        said += f" Left out: {wording.count(others, 'trial')} from other hardware or from an earlier version."
     return looks, warnings, said
+
+
+def _is_in_python(studio: Studio, entry: Entry) -> bool:
+    return False in studio.snapshot.by_seed(entry, "compiled").values()
+
+
+def _is_split(studio: Studio, entry: Entry) -> bool:
+    """Whether its choosing and updating were timed apart."""
+    return None not in studio.snapshot.by_seed(entry, "select_seconds").values()
 
 
 def has_steps(studio: Studio, entry: Entry) -> bool:
@@ -64,9 +82,8 @@ def _counted(studio: Studio, entries: Sequence[Entry]) -> tuple[dict[Entry, Look
     return looks, warnings, f"Left out, as their gradient steps are unknown: {names}." * bool(unknown)
 
 
-def _estimate(studio: Studio, entry: Entry, columns: Sequence[str], unit: float = 1) -> Estimate:
-    parts = [[*studio.snapshot.by_seed(entry, name).values()] for name in columns]
-    return statistics.estimate(np.array(parts, float).sum(0) * unit)
+def _estimate(studio: Studio, entry: Entry, column: str, unit: float = 1) -> Estimate:
+    return statistics.estimate(np.array([*studio.snapshot.by_seed(entry, column).values()], float) * unit)
 
 
 def _microseconds(studio: Studio, entry: Entry, part: str) -> Estimate:
@@ -76,26 +93,40 @@ def _microseconds(studio: Studio, entry: Entry, part: str) -> Estimate:
 def time(studio: Studio, entries: Sequence[Entry], hardware: str | None = None) -> Chart | None:
     looks, warnings, fact = _timed(studio, entries, hardware)
     rows = list(dict.fromkeys(look.name for look in looks.values()))
+    is_split = all(_is_split(studio, entry) for entry in looks)
     panels = []
     for members in by_problem(looks):
-        traces, y = [], [rows.index(looks[entry].name) for entry in members]
+        traces: list[Trace] = []
+        problem, y = members[0].problem, [rows.index(looks[entry].name) for entry in members]
         totals = [_microseconds(studio, entry, "in all") for entry in members]
-        for part, opacity in (("choosing", 1), ("updating", 0.35)):
+        hatching = {"shape": ["/" * _is_in_python(studio, entry) for entry in members], "solidity": 0.6}
+        for part, opacity in ({"choosing": 1, "updating": 0.35} if is_split else {"in all": 0.75}).items():
             bar = {"type": "bar", "orientation": "h", "name": part, "legendgroup": part, "width": 0.66}
             key = Look(part, MUTED, "solid", "square", 0).tint(opacity)
-            traces.append(bar | {"x": [None], "y": [None], "marker": {"color": key}, "showlegend": True})
+            traces.append(bar | {"x": [None], "y": [None], "marker": {"color": key}, "showlegend": is_split})
             traces.append(
                 bar
                 | {"x": [_microseconds(studio, entry, part).mean for entry in members], "y": y}
-                | {"marker": {"color": [looks[entry].tint(opacity) for entry in members]}}
-                | {"meta": {"problem": members[0].problem, "role": part}, "hovertemplate": "%{x:,.4~r} µs"}
+                | {
+                    "marker": {
+                        "color": [looks[entry].tint(opacity) for entry in members],
+                        "pattern": hatching,
+                    }
+                }
+                | {"meta": {"problem": problem, "role": part}, "hovertemplate": "%{x:,.4~r} µs"}
             )
         traces[-1]["error_x"] = error_bars(totals, INK)
-        reach = max(total.mean + np.nan_to_num(total.half) for total in totals)
-        panels.append(Panel(members[0].problem, traces, x={"range": [0, 1.05 * float(reach)]}))
+        # Times differ a hundredfold, so the shortest bars can be read only from their numbers.
+        ends = [float(total.mean + np.nan_to_num(total.half)) for total in totals]
+        traces.append(
+            {"type": "scatter", "mode": "text", "x": ends, "y": y, "textposition": "middle right"}
+            | {"text": [f" {wording.number(total.mean)}" for total in totals], "textfont": {"color": MUTED}}
+            | {"meta": {"problem": problem, "role": "remark"}, "hoverinfo": "skip", "cliponaxis": False}
+        )
+        panels.append(Panel(problem, traces, x={"range": [0, 1.25 * max(ends)]}))
     if not panels:
         return None
-    caption = "Means over seeds, with the 95% t-interval of the total."
+    caption = "Choosing and updating: means over seeds, with the 95% t-interval of the total."
     return Chart("time", "Time per round", caption, "µs per round", "", panels, warnings, rows, fact)
 
 
@@ -103,15 +134,16 @@ def time_by_arms(studio: Studio, entries: Sequence[Entry], hardware: str | None 
     looks, warnings, fact = _timed(
         studio, [e for own in arm_families(entries).values() for e in own], hardware
     )
+    is_split = all(_is_split(studio, entry) for entry in looks)
     panels = [
         arms_panel(
-            f"{title}: {part}",
+            f"{title}: {part}" if is_split else title,
             {entry: _microseconds(studio, entry, part) for entry in members},
             looks,
             timed=True,
         )
         for title, members in arm_families(list(looks)).items()
-        for part in PARTS
+        for part in (PARTS if is_split else ["in all"])
     ]
     title = "Time against the number of arms"
     return (
@@ -124,7 +156,7 @@ def time_by_arms(studio: Studio, entries: Sequence[Entry], hardware: str | None 
 def compute(
     studio: Studio, entries: Sequence[Entry], cost: str | None = None, hardware: str | None = None
 ) -> Chart | None:
-    """The cost is in seconds where trials ran alone, and otherwise in gradient steps."""
+    """The cost is in seconds where trials have times of their own, and otherwise in gradient steps."""
     cost = cost or ("seconds" if machines(studio, entries) else "gradient_steps")
     if cost not in COSTS:
         raise InputError(f"cost: there is no cost {cost!r}. {suggest(cost, COSTS)}")
@@ -134,9 +166,11 @@ def compute(
     every_seed = {(entry.problem, entry.label): entry for entry in entries}  # hardware limits only times
     panels = []
     for members in by_problem(looks):
-        costs = {entry: _estimate(studio, entry, COSTS[cost]).mean for entry in members}
-        regrets = {e: _estimate(studio, every_seed[e.problem, e.label], ["regret"]) for e in members}
+        costs = {entry: _estimate(studio, entry, cost).mean for entry in members}
+        regrets = {e: _estimate(studio, every_seed[e.problem, e.label], "regret") for e in members}
         whole = [entry for entry in members if entry.complete]
+        if cost == "seconds":  # a time from the Python loop neither beats a compiled one nor loses to it
+            whole = [entry for entry in whole if not _is_in_python(studio, entry)] or whole
         best = statistics.pareto_front([costs[e] for e in whole], [regrets[e].mean for e in whole])
         front = Look("the front", GREY, "solid", "circle-open", 10_000).trace(
             members[0].problem,
@@ -162,6 +196,8 @@ def compute(
     if not panels:
         return None
     caption = f"{BARS} On the front, nothing is both cheaper and better."
+    if cost == "seconds" and len({_is_in_python(studio, entry) for entry in looks}) > 1:
+        caption += f" It leaves out those marked {MARK}."
     x_title = f"{cost.replace('_', ' ')} per trial"
     return Chart(
         "compute",

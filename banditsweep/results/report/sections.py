@@ -4,6 +4,7 @@ from collections import Counter
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass, field, replace
 from functools import partial
+from itertools import takewhile
 
 import numpy as np
 
@@ -11,7 +12,7 @@ from banditsweep.results import wording
 from banditsweep.results.analysis import provenance
 from banditsweep.results.analysis.comparison import Score, across, compare, is_clear_win
 from banditsweep.results.analysis.labels import grouped
-from banditsweep.results.analysis.snapshot import Entry
+from banditsweep.results.analysis.snapshot import Entry, by_problem
 from banditsweep.results.figures import rounds, searches, standings, timing
 from banditsweep.results.figures.chart import Chart
 from banditsweep.results.figures.style import GREY, Studio
@@ -171,20 +172,21 @@ def _drawings(studio: Studio, entries: Sequence[Entry]) -> Iterator[Drawing]:
     yield each_problem(rounds.regret)
     yield each_problem(standings.differences)
     yield partial(standings.arms, studio, entries)
-    for i, hardware in enumerate(machines := timing.machines(studio, entries)):
-        for drawing in (
-            each_problem(timing.time, hardware),
-            partial(timing.time_by_arms, studio, entries, hardware),
-            each_problem(timing.compute, "seconds", hardware),
-        ):
-            yield partial(_renamed, drawing, f"-{i + 1}" * bool(i), "")
+    machines = timing.machines(studio, entries)
+    is_timed = bool(machines) and _has_news_of_time(studio, entries)
+    for i, hardware in enumerate(machines):
+        drawings = [each_problem(timing.time, hardware)] * is_timed
+        drawings.append(partial(timing.time_by_arms, studio, entries, hardware))
+        if is_timed and len(by_problem(few)) < len(few):  # a single point has no front
+            drawings.append(each_problem(timing.compute, "seconds", hardware))
+        yield from (partial(_renamed, drawing, f"-{i + 1}" * bool(i), "") for drawing in drawings)
     steps = studio.snapshot.column("gradient_steps")
     spent = {
         (e.problem, e.algorithm, steps[min(e.done.values())]) for e in few if timing.has_steps(studio, e)
     }
     # Steps are a fair cost only within one algorithm, so they are shown where its variants differ in them.
-    if not machines and len(spent) > len({(problem, algorithm) for problem, algorithm, _ in spent}):
-        yield each_problem(timing.compute)
+    if not is_timed and len(spent) > len({(problem, algorithm) for problem, algorithm, _ in spent}):
+        yield each_problem(timing.compute, "gradient_steps")
     yield each_problem(rounds.distance)
     for name in rounds.diagnostic_names(entries):
         yield each_problem(rounds.diagnostic, name)
@@ -203,6 +205,20 @@ def _drawings(studio: Studio, entries: Sequence[Entry]) -> Iterator[Drawing]:
         yield partial(_renamed, partial(searches.heatmap, studio, members), f"-{algorithm}", f": {algorithm}")
     yield partial(searches.history, studio, unborrowed)
     yield partial(searches.importances, studio, unborrowed)
+
+
+def _has_news_of_time(studio: Studio, entries: Sequence[Entry]) -> bool:
+    """Whether it asks to be timed, or compares algorithms that no earlier experiment's figures have timed."""
+    if entries[0].spec["solo"]:
+        return True
+    own = {(entry.dataset, entry.algorithm) for entry in entries}
+    if len(own) == len({dataset for dataset, _ in own}):
+        return False
+    earlier = takewhile(lambda entry: entry.experiment != entries[0].experiment, studio.snapshot.entries)
+    return not any(
+        own <= {(entry.dataset, entry.algorithm) for entry in theirs} and timing.machines(studio, theirs)
+        for theirs in grouped(earlier, lambda entry: entry.experiment).values()
+    )
 
 
 def _reward(studio: Studio, entries: Sequence[Entry]) -> Chart | None:

@@ -14,12 +14,13 @@ import pyarrow.parquet as pq
 
 from banditsweep.errors import InputError
 from banditsweep.manifest import Manifest
+from banditsweep.outcome import Recording
 from banditsweep.results.store import layout, migration
 from banditsweep.results.store.place import Place, StoreError
 
 T = TypeVar("T")
 # Long texts that many rows share are held once.
-_SHARED = dict.fromkeys(migration.ADDED_COLUMNS, pa.dictionary(pa.int32(), pa.string()))
+_SHARED = dict.fromkeys(("libraries", "inputs"), pa.dictionary(pa.int32(), pa.string()))
 INDEX = pa.schema(
     [
         *((each.name, _SHARED.get(each.name, each.type)) for each in layout.SCALARS),
@@ -120,7 +121,7 @@ class Folder(Place):
             with self.reading(file) as parquet:
                 for row_group, rows in held.items():
                     table = _read(parquet, names, row_group)
-                    yield table if len(rows) == len(table) else table.take(_integers(rows))
+                    yield table if len(rows) == len(table) else table.take(rows)
 
     @contextmanager
     def reading(self, file: str) -> Iterator[pq.ParquetFile]:
@@ -128,7 +129,7 @@ class Folder(Place):
         try:
             with self._open(file) as parquet:
                 yield parquet
-        except (OSError, ValueError, pa.ArrowException) as error:
+        except (OSError, KeyError, ValueError, pa.ArrowException) as error:
             raise StoreError(self._damage(file) or f"Cannot read {file}: {error}") from error
 
     def is_damaged(self, file: str) -> bool:
@@ -145,7 +146,10 @@ class Folder(Place):
             return list(pool.map(function, files))
 
     def _open(self, file: str) -> pq.ParquetFile:
-        return pq.ParquetFile(file, filesystem=self.filesystem, page_checksum_verification=True)
+        # Reading ahead on other threads pays only where each read waits on the network.
+        return pq.ParquetFile(
+            file, filesystem=self.filesystem, page_checksum_verification=True, pre_buffer=not self.is_local
+        )
 
     def _damage(self, file: str) -> str | None:
         if not self.is_damaged(file):
@@ -170,7 +174,7 @@ def counted(rows: pa.Table, outdated: Mapping[str, str]) -> pa.Table:
             continue
         elif status == "ok" or trial_id not in chosen or statuses[chosen[trial_id]] != "ok":
             chosen[trial_id] = row
-    return rows.take(_integers(sorted(chosen.values())))
+    return rows.take(pa.array(sorted(chosen.values()), pa.int64()))
 
 
 def as_manifest(data: bytes | None) -> Manifest | None:
@@ -192,19 +196,31 @@ def as_list(column: pa.ChunkedArray) -> list[Any]:
     return [texts[index] for texts, indices in chunks for index in indices]
 
 
+def recordings(cell: pa.ListScalar) -> dict[str, Recording]:
+    """One trial's cell of the column `recordings`."""
+    return {
+        item["name"].as_py(): Recording(
+            item["every"].as_py(),
+            item["values"].values.to_numpy().reshape(-1, item["width"].as_py()),
+            item["sketched"].as_py(),
+        )
+        for item in cell.values or ()
+    }
+
+
 def file_name(file: str) -> str:
     return file.rpartition("/")[2]
 
 
 def _read(parquet: pq.ParquetFile, names: list[str], row_group: int | None = None) -> pa.Table:
-    stored = parquet.schema_arrow.names
+    stored = set(parquet.schema_arrow.names)
     present = [name for name in names if name in stored]
     if row_group is None:
         table = parquet.read(present, use_threads=False)
     else:
         table = parquet.read_row_group(row_group, present, use_threads=False)
-    for name in migration.ADDED_COLUMNS:
-        if name in names and name not in present:
+    for name in names:
+        if name not in stored:
             table = table.append_column(name, migration.added_column(name, parquet, row_group))
     return table.select(names)
 
@@ -212,24 +228,9 @@ def _read(parquet: pq.ParquetFile, names: list[str], row_group: int | None = Non
 def _indexed(file: str, parquet: pq.ParquetFile) -> pa.Table:
     table = _read(parquet, layout.SCALARS.names)
     columns = [
-        table[name].dictionary_encode() if name in _SHARED else table[name] for name in table.schema.names
+        column.dictionary_encode() if name in _SHARED else column
+        for name, column in zip(table.column_names, table.columns, strict=True)
     ]
     sizes = [parquet.metadata.row_group(group).num_rows for group in range(parquet.num_row_groups)]
     places = np.repeat(np.arange(len(sizes)), sizes), np.concatenate([np.arange(size) for size in sizes])
-    return pa.Table.from_arrays(
-        [*columns, _repeated(file, len(table)), *map(_integers, places)], schema=INDEX
-    )
-
-
-# These two build arrays from buffers because `pa.array` imports pandas, which would double `status`'s time.
-def _integers(values: Any) -> pa.Array:
-    numbers = np.asarray(values, np.int64)
-    return pa.Array.from_buffers(pa.int64(), len(numbers), [None, pa.py_buffer(numbers)])
-
-
-def _repeated(text: str, times: int) -> pa.Array:
-    data = text.encode()
-    offsets = np.arange(times + 1, dtype=np.int32) * len(data)
-    return pa.Array.from_buffers(
-        pa.string(), times, [None, pa.py_buffer(offsets), pa.py_buffer(data * times)]
-    )
+    return pa.Table.from_arrays([*columns, pa.repeat(file, len(table)), *map(pa.array, places)], schema=INDEX)

@@ -7,7 +7,7 @@ import zlib
 
 import pyarrow as pa
 
-FORMAT = 2
+FORMAT = 3
 MARKER = "store/_format.json"
 LOCK = "store/_lock"
 DAMAGED = "store/_damaged"
@@ -19,6 +19,7 @@ EARLIER = "store/_sweeps"  # the manifest and the journal of each sweep that a l
 OWN_NAMES = (MANIFEST, "trials.parquet", "tuning.parquet", JOURNAL, REPORT)
 IMAGES = "figures"
 WITHDRAWN = "withdrawn"  # the status of a row that cancels the earlier ones of its trial
+PARAMETERS = "parameters"  # the one recording that is a vector
 
 RECORDING = pa.struct(
     [
@@ -39,10 +40,12 @@ SCALARS = pa.schema(
         ("seed", pa.int64()),
         ("regret", pa.float64()),
         ("reward", pa.float64()),
+        ("seconds", pa.float64()),
         ("select_seconds", pa.float64()),
         ("update_seconds", pa.float64()),
         ("gradient_steps", pa.int64()),
-        ("stack_size", pa.int64()),
+        ("compiled", pa.bool_()),
+        ("stack_size", pa.int64()),  # above 1 only in trials of earlier formats, which could share a clock
         ("host", pa.string()),
         ("hardware", pa.string()),
         ("finished_at", pa.timestamp("us", tz="UTC")),

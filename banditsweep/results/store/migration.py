@@ -1,31 +1,41 @@
-"""Format 1, read as the current format. Its files are never rewritten."""
+"""Earlier formats, read as the current one. Their files are never rewritten."""
 
 import json
 import tomllib
 from typing import Any
 
 import pyarrow as pa
+import pyarrow.compute as pc
 import pyarrow.parquet as pq
 
 from banditsweep.hashing import hash_of
 from banditsweep.manifest import FEATURES_LEAK, PAIRS_REPEAT
 
-ADDED_COLUMNS = ("libraries", "inputs")
 _PROVENANCE = b"banditsweep.provenance"  # in a file's metadata: each hardware, with its libraries
 
 
-def added_column(name: str, parquet: pq.ParquetFile, row_group: int | None) -> pa.Array:
-    """What a file of format 1 lacks. Nothing is known of its trials' inputs."""
-    rows = (
-        parquet.read(["hardware"]) if row_group is None else parquet.read_row_group(row_group, ["hardware"])
-    )
-    machines = json.loads(parquet.metadata.metadata[_PROVENANCE]) if name == "libraries" else []
-    texts = {each["hardware"]: json.dumps(each["libraries"], sort_keys=True) for each in machines}
-    return pa.array([texts.get(hardware, "") for hardware in rows["hardware"].to_pylist()], pa.string())
+def added_column(name: str, parquet: pq.ParquetFile, row_group: int | None) -> pa.Array | pa.ChunkedArray:
+    """A column that an older file lacks, made from those that it has. Any other is a `KeyError`."""
+
+    def read(*names: str) -> pa.Table:
+        return parquet.read(names) if row_group is None else parquet.read_row_group(row_group, names)
+
+    match name:
+        case "seconds":  # before format 3
+            return pc.add(*read("select_seconds", "update_seconds").columns)
+        case "compiled":  # before format 3
+            return pa.nulls(len(read("status")), pa.bool_())
+        case "libraries":  # before format 2
+            machines = json.loads(parquet.metadata.metadata[_PROVENANCE])
+            texts = {each["hardware"]: json.dumps(each["libraries"], sort_keys=True) for each in machines}
+            return pa.array([texts.get(each, "") for each in read("hardware")[0].to_pylist()], pa.string())
+        case "inputs":  # before format 2, which did not record what the user's code read
+            return pa.repeat("", len(read("status")))
+    raise KeyError(name)
 
 
 def upgraded(manifest: dict[str, Any]) -> dict[str, Any]:
-    """A `sweep.json` of either format."""
+    """A `sweep.json` of any format."""
     if "id" in manifest:
         return manifest
     content = hash_of([manifest[key] for key in ("name", "source", "device")])[:16]

@@ -83,16 +83,17 @@ class Place:
                 return
             target, draft = Path(self.path(name)), Path(self.path(SCRATCH), secrets.token_hex(8))
             for folder in (draft.parent, target.parent):
-                folder.mkdir(parents=True, exist_ok=True)
+                if not folder.is_dir():
+                    folder.mkdir(parents=True, exist_ok=True)
             try:
                 with draft.open("wb") as file:
                     file.write(data)
                     file.flush()
                     os.fsync(file.fileno())
                 draft.replace(target)
-            finally:
-                with suppress(FileNotFoundError):
-                    draft.unlink()
+            except BaseException:
+                draft.unlink(missing_ok=True)
+                raise
 
     def move(self, name: str, new_name: str) -> None:
         with self.failing("move", name):

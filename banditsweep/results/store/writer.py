@@ -6,7 +6,7 @@ from collections.abc import Iterable, Iterator, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import ExitStack
 from pathlib import Path
-from typing import Any, NamedTuple, Self
+from typing import Any, Self
 
 import numpy as np
 import pyarrow as pa
@@ -25,18 +25,11 @@ FILE_BYTES = 32 << 20
 ROW_BYTES = 1000  # about, without curves
 ENCODERS = 4
 
+# These get a dictionary, which halves the size of arms and of rewards that are 0 or 1.
+_REPETITIVE = [f"{name}.list.element" for name in ("arms", "rewards", "regrets")]
+_REPETITIVE += ["settings", "libraries", "inputs"]
 
-class Row(NamedTuple):
-    trial_id: str
-    outcome: Outcome
-    seed: int | None
-    rounds: int | None
-    settings: str
-    inputs: str
-    machine: Machine
-    withdraws: bool
-    finished_at: int  # microseconds since 1970
-    size: int  # bytes, about
+Rows = Sequence[dict[str, Any]]  # each has a trial's columns by name, and its rough size in "bytes"
 
 
 class Writer:
@@ -49,14 +42,14 @@ class Writer:
     def __init__(self, folder: Folder) -> None:
         self.folder = folder
         self._added_bytes = self._stored_bytes = 0  # one thread may add while another flushes
-        self._rows: list[Row] = []
+        self._rows: list[dict[str, Any]] = []
         self._held = ExitStack()
         self._last_file = ""
 
     @property
     def waiting_trials(self) -> int:
         """How many are added and not yet stored."""
-        return sum(not row.withdraws for row in self._rows.copy())
+        return sum(row["status"] != layout.WITHDRAWN for row in self._rows.copy())
 
     @property
     def waiting_bytes(self) -> int:
@@ -95,36 +88,56 @@ class Writer:
         machine: Machine | None = None,
     ) -> None:
         """Keep a trial for the next `flush`. The texts are JSON, and `machine` defaults to this one."""
-        size = (
-            ROW_BYTES
-            + 12 * rounds
-            + sum(recording.values.nbytes for recording in outcome.recordings.values())
-        )
-        now = time.time_ns() // 1000
-        self._rows.append(
-            Row(
-                trial_id, outcome, seed, rounds, settings, inputs, machine or Machine.here(), False, now, size
-            )
-        )
-        self._added_bytes += size
+        is_ok, kept = outcome.error is None, outcome.recordings
+        row = {
+            "status": "ok" if is_ok else "failed",
+            # An error may quote a file name that is not valid Unicode.
+            "error": outcome.error and outcome.error.encode(errors="backslashreplace"),
+            "diverged": outcome.diverged,
+            "rounds": rounds,
+            "seed": seed,
+            "regret": outcome.regret,
+            "reward": outcome.reward,
+            "seconds": outcome.seconds,
+            "select_seconds": outcome.select_seconds,
+            "update_seconds": outcome.update_seconds,
+            "gradient_steps": outcome.gradient_steps,
+            "compiled": outcome.compiled if is_ok else None,
+            "stack_size": 1,
+            "settings": settings,
+            "inputs": inputs,
+            "arms": outcome.arms,
+            "rewards": outcome.rewards,
+            "regrets": outcome.regrets,
+            "recordings": tuple(
+                (name, each.every, each.values.shape[1], each.sketched, np.ravel(each.values))
+                for name, each in kept.items()
+            ),
+        }
+        self._keep(trial_id, row, machine, 12 * rounds + sum(each.values.nbytes for each in kept.values()))
 
     def withdraw(self, trial_id: str) -> None:
         """From the next `flush` on, what is stored of this trial so far no longer counts."""
-        now = time.time_ns() // 1000
-        self._rows.append(
-            Row(trial_id, Outcome(), None, None, "{}", "{}", Machine.here(), True, now, ROW_BYTES)
-        )
-        self._added_bytes += ROW_BYTES
+        self._keep(trial_id, {"status": layout.WITHDRAWN, "settings": "{}", "inputs": "{}"}, None, 0)
+
+    def _keep(self, trial_id: str, row: dict[str, Any], machine: Machine | None, curve_bytes: int) -> None:
+        machine = machine or Machine.here()
+        row["host"], row["hardware"], row["libraries"] = machine.host, machine.hardware, machine.libraries
+        row["trial_id"], row["finished_at"] = trial_id, time.time_ns() // 1000
+        row["bytes"] = ROW_BYTES + curve_bytes
+        self._rows.append(row)
+        self._added_bytes += row["bytes"]
 
     def flush(self) -> None:
         """Store what was added. After a `StoreError` the rest is still held, and this may be called again."""
         files = list(_batches(self._rows.copy(), FILE_BYTES))
         # Encoding is most of a driver's work, and pyarrow does it without the interpreter's lock.
         with ThreadPoolExecutor(ENCODERS) as pool:
-            for rows, data in zip(files, pool.map(_encode_rows, files), strict=True):
+            encoded = pool.map(_encode_rows, files) if len(files) > 1 else map(_encode_rows, files)
+            for rows, data in zip(files, encoded, strict=True):
                 self._store(data)
                 del self._rows[: len(rows)]
-                self._stored_bytes += sum(row.size for row in rows)
+                self._stored_bytes += sum(row["bytes"] for row in rows)
 
     def copy(self, source: Folder, index: pa.Table, trial_ids: Iterable[str]) -> None:
         """Store trials of another folder as they are."""
@@ -150,8 +163,8 @@ class Writer:
         self.folder.write(f"store/{self._last_file}", data)
 
 
-def _encode_rows(rows: Sequence[Row]) -> bytes:
-    return _encode(_table(group) for group in _batches(rows, ROW_GROUP_BYTES))
+def _encode_rows(rows: Rows) -> bytes:
+    return _encode(pa.Table.from_pylist(group, layout.SCHEMA) for group in _batches(rows, ROW_GROUP_BYTES))
 
 
 def _encode(groups: Iterable[pa.Table]) -> bytes:
@@ -161,8 +174,8 @@ def _encode(groups: Iterable[pa.Table]) -> bytes:
         sink,
         layout.SCHEMA,
         compression="zstd",
-        # A dictionary halves the size of arms and of rewards that are 0 or 1; others soon outgrow this limit.
-        dictionary_pagesize_limit=4096,
+        use_dictionary=_REPETITIVE,
+        dictionary_pagesize_limit=4096,  # a column that outgrows this is written plain
         write_statistics=False,
         write_page_checksum=True,
     ) as parquet:
@@ -200,35 +213,10 @@ def _lock(folder: Folder, held: ExitStack) -> None:
             ) from None
 
 
-def _batches(rows: Sequence[Row], limit: int) -> Iterator[Sequence[Row]]:
+def _batches(rows: Rows, limit: int) -> Iterator[Rows]:
     start = size = 0
     for end, row in enumerate(rows, 1):
-        size += row.size
+        size += row["bytes"]
         if size >= limit or end == len(rows):
             yield rows[start:end]
             start, size = end, 0
-
-
-def _table(rows: Sequence[Row]) -> pa.Table:
-    outcomes = [row.outcome for row in rows]
-    columns: dict[str, Any] = {
-        "status": [
-            layout.WITHDRAWN if r.withdraws else "ok" if r.outcome.error is None else "failed" for r in rows
-        ],
-        # An error may quote a file name that is not valid Unicode.
-        "error": [o.error and o.error.encode(errors="backslashreplace") for o in outcomes],
-        "host": [row.machine.host for row in rows],
-        "hardware": [row.machine.hardware for row in rows],
-        "libraries": [row.machine.libraries for row in rows],
-        "recordings": [
-            [
-                (name, kept.every, kept.values.shape[1], kept.sketched, np.ravel(kept.values))
-                for name, kept in outcome.recordings.items()
-            ]
-            for outcome in outcomes
-        ],
-    }
-    for name in layout.SCHEMA.names:
-        if name not in columns:
-            columns[name] = [getattr(source, name) for source in (rows if name in Row._fields else outcomes)]
-    return pa.table(columns, schema=layout.SCHEMA)
