@@ -15,7 +15,7 @@ from banditsweep.datasets.problem import DataSet
 from banditsweep.errors import InputError, suggest
 from banditsweep.plugins.plugin import tell_copies_apart
 from banditsweep.settings import Settings
-from banditsweep.sweeps.file.entries import (
+from banditsweep.sweeps.file.assignments import (
     Inherited,
     Layer,
     Rule,

@@ -3,7 +3,7 @@
 from itertools import product
 from typing import Any
 
-from banditsweep.sweeps.file.entries import Inherited, Rules, Search, without_default_grids
+from banditsweep.sweeps.file.assignments import Inherited, Rules, Search, without_default_grids
 from banditsweep.sweeps.file.space import Choices, Dimension, read_dimension
 
 

@@ -11,7 +11,7 @@ from banditsweep.errors import InputError
 from banditsweep.hashing import hash_of
 from banditsweep.manifest import Manifest
 from banditsweep.sweeps.file.source import Source, as_toml
-from banditsweep.sweeps.plan import describing, manifests
+from banditsweep.sweeps.plan import dry_run, specs
 from banditsweep.sweeps.plan.trial import Setup, Trial, trials_of
 from banditsweep.sweeps.plan.variants import Variant
 from banditsweep.sweeps.search.history import History, trials_under, upgrade_notes
@@ -125,7 +125,7 @@ class Plan:
     def manifest(self, id: str = "", outdated: Mapping[str, str] = {}) -> Manifest:
         """The arguments are for the store to settle."""
         self._advance()
-        names = manifests.study_names(self._users)
+        names = specs.study_names(self._users)
         return Manifest(
             id=id,
             content=self.content,
@@ -136,9 +136,9 @@ class Plan:
             source=self._source,
             device=self._device,
             notes=self.notes,
-            variants=[manifests.variant_entry(variant, names) for variant in self._variants],
+            variants=[specs.variant_entry(variant, names) for variant in self._variants],
             studies=[
-                manifests.study_entry(study, users, names[study]) for study, users in self._users.items()
+                specs.study_entry(study, users, names[study]) for study, users in self._users.items()
             ],
         )
 
@@ -158,7 +158,7 @@ class Plan:
         self._advance()
         wanted = [trial_id for trial_id, wanted in self._wanted.items() if wanted]
         waiting = sum(count for _, count in self.forecast())
-        return describing.describe(self._variants, done, wanted, waiting)
+        return dry_run.describe(self._variants, done, wanted, waiting)
 
     def _link(self) -> list[Variant]:
         """Join variants to their sources and studies, and return all that are needed, sources first."""

@@ -9,7 +9,7 @@ from typing import Any
 
 from banditsweep.errors import InputError, suggest
 from banditsweep.sweeps.file.fields import at
-from banditsweep.sweeps.file.idle import idle_notes
+from banditsweep.sweeps.file.no_effect import idle_notes
 from banditsweep.sweeps.file.pairings import Recipe, Recipes
 from banditsweep.sweeps.file.schema import matching, read_file
 from banditsweep.sweeps.file.smoke import SMOKE_VARIANTS, shrink

@@ -14,7 +14,7 @@ from banditsweep.errors import InputError
 from banditsweep.seeding import generator
 from banditsweep.settings import Settings
 from banditsweep.sweeps import limits
-from banditsweep.sweeps.file.entries import Rules
+from banditsweep.sweeps.file.assignments import Rules
 from banditsweep.sweeps.file.fields import at, explain, parse
 from banditsweep.sweeps.file.pairings import DataRecipe, Recipe
 from banditsweep.sweeps.file.reference import literal

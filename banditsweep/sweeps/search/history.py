@@ -5,7 +5,7 @@ from collections.abc import Callable, Container, Iterable, Iterator, Sequence
 from typing import TYPE_CHECKING, Any
 
 from banditsweep import __version__, manifest
-from banditsweep.sweeps.file.entries import Rules
+from banditsweep.sweeps.file.assignments import Rules
 from banditsweep.sweeps.file.reference import literal
 
 if TYPE_CHECKING:

@@ -12,7 +12,7 @@ from optuna.trial import FrozenTrial, TrialState
 
 from banditsweep.sweeps.file.reference import literal
 from banditsweep.sweeps.file.space import Choices, Dimension
-from banditsweep.sweeps.plan.manifests import fixed_settings, on_reported_seeds, study_names
+from banditsweep.sweeps.plan.specs import fixed_settings, on_reported_seeds, study_names
 from banditsweep.sweeps.plan.variants import Variant
 from banditsweep.sweeps.search.samplers import quiet_optuna
 from banditsweep.sweeps.search.study import Point, Study

@@ -5,9 +5,9 @@ from itertools import groupby
 from typing import Any
 
 from banditsweep.algorithms.model import ModelSettings
-from banditsweep.sweeps.file.entries import Rules
+from banditsweep.sweeps.file.assignments import Rules
 from banditsweep.sweeps.file.reference import literal, pairs, wrapped
-from banditsweep.sweeps.plan.manifests import known_settings
+from banditsweep.sweeps.plan.specs import known_settings
 from banditsweep.sweeps.plan.variants import Variant
 from banditsweep.sweeps.search.study import Study
 
