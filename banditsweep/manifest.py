@@ -7,7 +7,7 @@ PAIRS_REPEAT = "Pairs repeat, so memorising them lowers regret."
 FEATURES_LEAK = "The features leak the answers: they were made from the very ratings that pay."
 
 
-class Variant(TypedDict):
+class VariantSpec(TypedDict):
     """One algorithm at one set of settings on one problem of one experiment: a trial for each seed."""
 
     experiment: str
@@ -33,7 +33,7 @@ class Variant(TypedDict):
     error: str | None  # why its trials fail without running: every point of its study failed
 
 
-class Point(TypedDict):
+class PointSpec(TypedDict):
     """One search point at one horizon. Under successive halving a survivor has one for each rung."""
 
     settings: dict[str, Any]  # the tuned ones and those tied to them
@@ -42,7 +42,7 @@ class Point(TypedDict):
     regret: float | None  # the mean; None while unfinished, or if any seed failed
 
 
-class Study(TypedDict):
+class StudySpec(TypedDict):
     """The search for one algorithm on one problem."""
 
     name: str  # its name in `studies.log`
@@ -60,8 +60,8 @@ class Study(TypedDict):
     seeds: list[int]
     on_reported_seeds: bool
     rungs: list[int]  # the horizons; one without halving
-    points: list[Point]  # in the order asked
-    skipped: int  # points that broke a rule
+    points: list[PointSpec]  # in the order asked
+    skipped: int  # points that broke a constraint
     open: bool
     winner: int | None  # an index into `points`
     fallback: dict[str, Any] | None  # where all points tied, so that none won: the values that were run
@@ -79,5 +79,5 @@ class Manifest(TypedDict):
     source: str  # the sweep as TOML, after `--set` and `--smoke`
     device: str
     notes: list[str]  # what the run said about its data, such as a horizon cut short
-    variants: list[Variant]  # in the order of the file
-    studies: list[Study]
+    variants: list[VariantSpec]  # in the order of the file
+    studies: list[StudySpec]

@@ -4,7 +4,7 @@ from collections import Counter, defaultdict
 from collections.abc import Callable, Hashable, Iterable, Mapping, Sequence
 from typing import Any, TypeVar
 
-from banditsweep.manifest import Variant
+from banditsweep.manifest import VariantSpec
 from banditsweep.results import wording
 
 T = TypeVar("T")
@@ -46,7 +46,7 @@ def _named(name: str, settings: Sequence[Mapping[str, Any]], names: Iterable[str
     return [(titled(name, own), own) for own in shown]
 
 
-def problem_labels(specs: Sequence[Variant]) -> list[Named]:
+def problem_labels(specs: Sequence[VariantSpec]) -> list[Named]:
     """For each spec, its data set's label with whatever varies about that data set in its experiment."""
     labels: dict[int, Named] = {}
     by_dataset = grouped(range(len(specs)), lambda i: (specs[i]["experiment"], specs[i]["dataset"]))
@@ -60,7 +60,7 @@ def problem_labels(specs: Sequence[Variant]) -> list[Named]:
     return [labels[i] for i in range(len(specs))]
 
 
-def variant_labels(specs: Sequence[Variant], problems: Sequence[str]) -> list[Named]:
+def variant_labels(specs: Sequence[VariantSpec], problems: Sequence[str]) -> list[Named]:
     """For each spec, its algorithm's label with the axes that vary on its problem. It is unique there."""
     labels: dict[int, Named] = {}
     taken: Counter[tuple[str, str, str]] = Counter()

@@ -7,14 +7,14 @@ from functools import cached_property
 from typing import Any, Generic, TypeVar
 
 from banditsweep.errors import InputError, suggest
-from banditsweep.manifest import Manifest, Point, Study, Variant
+from banditsweep.manifest import Manifest, PointSpec, StudySpec, VariantSpec
 from banditsweep.results import wording
 from banditsweep.results.analysis.labels import grouped, problem_labels, titled, variant_labels
 from banditsweep.results.store import Folder
 from banditsweep.results.store.folder import as_list, counted
 
 Filter = str | Sequence[str] | None
-Spec = TypeVar("Spec", Variant, Study)
+Spec = TypeVar("Spec", VariantSpec, StudySpec)
 
 
 @dataclass(eq=False)
@@ -41,14 +41,14 @@ class Labelled(Generic[Spec]):
 
 
 @dataclass(eq=False)
-class Search(Labelled[Study]):
+class Search(Labelled[StudySpec]):
     """One study."""
 
-    failed_points: list[Point] = field(default_factory=list)  # those with a seed that failed or diverged
+    failed_points: list[PointSpec] = field(default_factory=list)  # those with a seed that failed or diverged
 
 
 @dataclass(eq=False)
-class Entry(Labelled[Variant]):
+class Entry(Labelled[VariantSpec]):
     """One variant, with what has become of each of its seeds."""
 
     done: dict[int, int] = field(default_factory=dict)  # seed -> row of the store's index

@@ -7,7 +7,7 @@ from typing import Any
 
 import numpy as np
 
-from banditsweep.manifest import Point
+from banditsweep.manifest import PointSpec
 from banditsweep.results import wording
 from banditsweep.results.analysis import statistics
 from banditsweep.results.analysis.labels import grouped, titled
@@ -20,7 +20,7 @@ Result = tuple[dict[str, Any], float]  # settings, and their mean regret: NaN if
 HEAT = {"colorscale": [[0, "#f3f8fc"], [0.35, "#b3d1e8"], [0.7, "#3f83bb"], [1, "#12365c"]]}
 
 
-def _first_rung(search: Search) -> list[Point]:
+def _first_rung(search: Search) -> list[PointSpec]:
     """Every point ran for this many rounds, so these regrets can be compared."""
     return [point for point in search.spec["points"] if point["rounds"] == search.spec["rungs"][0]]
 

@@ -1,7 +1,8 @@
-"""One table of settings, read: each is given, an axis, tied to another, or searched."""
+"""How a sweep assigns each setting: it is given, an axis, tied to another, searched, or inherited."""
 
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass, field, replace
+from functools import cached_property
 from itertools import product
 from math import prod
 from typing import Any
@@ -41,14 +42,14 @@ class Given:
 
 
 @dataclass(frozen=True)
-class Tie:
+class Tied:
     times: float
     of: str
     place: str = field(repr=False)
 
 
 @dataclass(frozen=True)
-class Search:
+class Searched:
     dimension: Dimension
     declared: bool = field(repr=False)  # it is the setting's default space, not one that the user wrote
     place: str = field(repr=False)
@@ -58,111 +59,65 @@ class Search:
 class Inherited:
     """Taken from the winner that `tuned_from` names."""
 
-    declared: bool = field(repr=False)  # as for `Search`
+    declared: bool = field(repr=False)  # as for `Searched`
     place: str = field(repr=False)
 
 
-Rule = Given | Tie | Search | Inherited
+Assignment = Given | Tied | Searched | Inherited
 
 
-@dataclass(frozen=True)
-class Layer:
-    rules: dict[str, Rule]
-    stops_tuning: bool = False  # `tune = false`, which cancels the searches of the layers below
+class Assignments:
+    """What one table of a sweep, or several merged, say about the settings of `cls`."""
 
+    def __init__(
+        self, cls: type[Settings], by_name: dict[str, Assignment], stops_tuning: bool = False
+    ) -> None:
+        self.cls, self.by_name = cls, by_name
+        self.stops_tuning = stops_tuning  # `tune = false`, which cancels the searches of the tables before it
+        self.given = {name: each for name, each in by_name.items() if isinstance(each, Given)}
+        self.inherited = [name for name, each in by_name.items() if isinstance(each, Inherited)]
+        self.searches = {name: each for name, each in sorted(by_name.items()) if isinstance(each, Searched)}
+        self.space = {name: each.dimension for name, each in self.searches.items()}
+        self.count = prod(len(each.values) for each in self.given.values())
 
-class _TieTable(BaseModel):
-    model_config = Settings.model_config
+    @cached_property
+    def ties(self) -> dict[str, Tied]:
+        """Each after the one that it follows. A later table may break a circle, so this waits to be asked."""
+        waiting = {name: each for name, each in self.by_name.items() if isinstance(each, Tied)}
+        ordered: dict[str, Tied] = {}
+        while waiting:
+            ready = [name for name, tie in waiting.items() if tie.of not in waiting]
+            if not ready:
+                places = " and ".join(tie.place for tie in waiting.values())
+                raise InputError(f"{places}: the ties make a circle. Give one of these settings a value.")
+            ordered |= {name: waiting.pop(name) for name in ready}
+        return ordered
 
-    times: int | float = 1
-    of: str
+    @property
+    def axes(self) -> list[str]:
+        return self._with_ties([name for name, each in self.given.items() if each.axis])
 
+    @property
+    def searched(self) -> list[str]:
+        return self._with_ties(list(self.space))
 
-def read_layer(
-    cls: type[Settings],
-    written: Mapping[str, Any],
-    place: str,
-    *,
-    keys: tuple[str, ...],
-    spaces: Mapping[str, Any] | None = None,
-) -> Layer:
-    """Check and sort a table's settings.
+    @property
+    def tuned(self) -> list[str]:
+        return self._with_ties([*self.inherited, *self.space])
 
-    Args:
-        keys: What else the table may hold. Only `tune` is read here.
-        spaces: What `tune = true` stands for.
-    """
-    rules: dict[str, Rule] = {}
-    for name, value in written.items():
-        if name not in keys:
-            _check_name(cls, name, value, place, keys)
-            rules[name] = _read_rule(cls, name, value, at(place, name))
-    tune = written.get("tune", {})
-    place = at(place, "tune")
-    if not isinstance(tune, bool | dict):
-        raise InputError(
-            f"{place} must be true, false, or settings with their spaces, as in tune.alpha = [0.1, 1.0]; "
-            f"not {shown(tune)}."
-        )
-    named = dict(tune) if isinstance(tune, dict) else {"*": tune}
-    with_defaults = isinstance(named.get("*"), bool) and named.pop("*")
-    for name, space in named.items():
-        _check_name(cls, name, space, place, ())
-        if name in rules:
-            raise InputError(f"{at(place, name)} is also set by {rules[name].place}. Remove one of the two.")
-        declared = space is True and name in cls.default_search()
-        dimension = read_dimension(
-            cls, name, cls.default_search()[name] if declared else space, at(place, name)
-        )
-        rules[name] = Search(dimension, declared, at(place, name))
-    for name, space in (spaces or {}).items() if with_defaults else ():
-        rules.setdefault(name, Search(read_dimension(cls, name, space, place), True, place))
-    return Layer(rules, stops_tuning=tune is False)
-
-
-def merge(layers: list[Layer]) -> dict[str, Rule]:
-    """For each setting, the rule of the last layer that has one."""
-    rules: dict[str, Rule] = {}
-    for index, layer in enumerate(layers):
-        cancelled = any(later.stops_tuning for later in layers[index + 1 :])
-        rules |= {
-            name: rule for name, rule in layer.rules.items() if not (cancelled and isinstance(rule, Search))
-        }
-    return rules
-
-
-def without_default_grids(rules: dict[str, Rule]) -> dict[str, Rule]:
-    """For a sampler: where a default space lists real numbers, all that lies between them is open too."""
-    opened = dict(rules)
-    for name, rule in rules.items():
-        if isinstance(rule, Search) and rule.declared and isinstance(rule.dimension, Choices):
-            values = rule.dimension.values
-            if len(values) > 1 and all(type(value) is float for value in values):
-                opened[name] = replace(
-                    rule, dimension=Range(low=values[0], high=values[-1], log=values[0] > 0)
-                )
-    return opened
-
-
-class Rules:
-    """All that a sweep says about the settings of one algorithm or data set."""
-
-    def __init__(self, cls: type[Settings], rules: dict[str, Rule]) -> None:
-        self.cls = cls
-        self.by_name = rules
-        self.given = {name: rule for name, rule in rules.items() if isinstance(rule, Given)}
-        self.inherited = [name for name, rule in rules.items() if isinstance(rule, Inherited)]
-        self.searches = {name: rule for name, rule in sorted(rules.items()) if isinstance(rule, Search)}
-        self.space = {name: rule.dimension for name, rule in self.searches.items()}
-        self.ties = _ordered_ties(rules)
-        self.axes = self._with_ties([name for name, rule in self.given.items() if rule.axis])
-        self.searched = self._with_ties(list(self.space))
-        self.tuned = self._with_ties([*self.inherited, *self.space])
-        self.count = prod(len(rule.values) for rule in self.given.values())
+    def for_sampler(self, sampler: str) -> "Assignments":
+        """Unless it is the grid: where a default space lists real numbers, all between them is open too."""
+        opened = dict(self.by_name)
+        for name, each in self.searches.items() if sampler != "grid" else ():
+            values = each.dimension.values if isinstance(each.dimension, Choices) else []
+            if each.declared and len(values) > 1 and all(type(value) is float for value in values):
+                span = Range(low=values[0], high=values[-1], log=values[0] > 0)
+                opened[name] = replace(each, dimension=span)
+        return Assignments(self.cls, opened)
 
     def combinations(self) -> Iterator[dict[str, Any]]:
         """The given settings at each value of every axis."""
-        for values in product(*(rule.values for rule in self.given.values())):
+        for values in product(*(each.values for each in self.given.values())):
             yield dict(zip(self.given, values, strict=True))
 
     def value(self, name: str, values: Mapping[str, Any]) -> Any:
@@ -192,17 +147,66 @@ class Rules:
         return names
 
 
-def _ordered_ties(rules: dict[str, Rule]) -> dict[str, Tie]:
-    """Each tie after the one that it follows."""
-    waiting = {name: rule for name, rule in rules.items() if isinstance(rule, Tie)}
-    ordered: dict[str, Tie] = {}
-    while waiting:
-        ready = [name for name, tie in waiting.items() if tie.of not in waiting]
-        if not ready:
-            places = " and ".join(tie.place for tie in waiting.values())
-            raise InputError(f"{places}: the ties make a circle. Give one of these settings a value.")
-        ordered |= {name: waiting.pop(name) for name in ready}
-    return ordered
+class _TieTable(BaseModel):
+    model_config = Settings.model_config
+
+    times: int | float = 1
+    of: str
+
+
+def read_assignments(
+    cls: type[Settings],
+    written: Mapping[str, Any],
+    place: str,
+    *,
+    keys: tuple[str, ...],
+    spaces: Mapping[str, Any] | None = None,
+) -> Assignments:
+    """Check and sort a table's settings.
+
+    Args:
+        keys: What else the table may hold. Only `tune` is read here.
+        spaces: What `tune = true` stands for.
+    """
+    assignments: dict[str, Assignment] = {}
+    for name, value in written.items():
+        if name not in keys:
+            _check_name(cls, name, value, place, keys)
+            assignments[name] = _read_assignment(cls, name, value, at(place, name))
+    tune = written.get("tune", {})
+    place = at(place, "tune")
+    if not isinstance(tune, bool | dict):
+        raise InputError(
+            f"{place} must be true, false, or settings with their spaces, as in tune.alpha = [0.1, 1.0]; "
+            f"not {shown(tune)}."
+        )
+    named = dict(tune) if isinstance(tune, dict) else {"*": tune}
+    with_defaults = isinstance(named.get("*"), bool) and named.pop("*")
+    for name, space in named.items():
+        _check_name(cls, name, space, place, ())
+        if name in assignments:
+            raise InputError(
+                f"{at(place, name)} is also set by {assignments[name].place}. Remove one of the two."
+            )
+        declared = space is True and name in cls.default_search()
+        dimension = read_dimension(
+            cls, name, cls.default_search()[name] if declared else space, at(place, name)
+        )
+        assignments[name] = Searched(dimension, declared, at(place, name))
+    for name, space in (spaces or {}).items() if with_defaults else ():
+        assignments.setdefault(name, Searched(read_dimension(cls, name, space, place), True, place))
+    return Assignments(cls, assignments, stops_tuning=tune is False)
+
+
+def merge(cls: type[Settings], tables: Sequence[Assignments]) -> Assignments:
+    """For each setting, the assignment of the last table that has one."""
+    by_name: dict[str, Assignment] = {}
+    for index, table in enumerate(tables):
+        is_cancelled = any(later.stops_tuning for later in tables[index + 1 :])
+        by_name |= {
+            name: each for name, each in table.by_name.items() if not (is_cancelled and name in table.space)
+        }
+    return Assignments(cls, by_name)
 
 
 def _check_name(cls: type[Settings], name: str, value: Any, place: str, keys: tuple[str, ...]) -> None:
@@ -221,7 +225,7 @@ def _check_name(cls: type[Settings], name: str, value: Any, place: str, keys: tu
         raise InputError(f"{at(place, name)} is not a known setting here. {hint}")
 
 
-def _read_rule(cls: type[Settings], name: str, value: Any, place: str) -> Rule:
+def _read_assignment(cls: type[Settings], name: str, value: Any, place: str) -> Assignment:
     if isinstance(value, dict) and dict not in kinds(cls, name):
         if value.keys() & {"of", "times"}:
             tie = parse(_TieTable, value, place)
@@ -229,7 +233,7 @@ def _read_rule(cls: type[Settings], name: str, value: Any, place: str) -> Rule:
                 raise InputError(
                     f"{place}.of: {tie.of!r} is not a setting. {suggest(tie.of, cls.model_fields)}"
                 )
-            return Tie(tie.times, tie.of, place)
+            return Tied(tie.times, tie.of, place)
         if value.keys() & {"low", "high"}:
             span = read_range(cls, name, value, place)
             if not span.size or span.size > limits.POINTS:

@@ -59,7 +59,7 @@ def table(value: Any, place: str) -> dict[str, Any]:
 
 
 def check_value(cls: type[BaseModel], name: str, value: Any, place: str) -> None:
-    """Hold one value to its own type and limits. Rules that join two settings are checked later."""
+    """Hold one value to its own type and limits. Constraints that join two settings are checked later."""
     try:
         cls.model_validate({name: value})
     except ValidationError as error:
@@ -84,8 +84,8 @@ def explain(error: ValidationError, values: dict[str, Any], place: str = "") -> 
     problems = error.errors()
     first = problems[0]
     if not first["loc"]:
-        rule = first["msg"].removeprefix("Value error, ")
-        return f"{place}: {rule}" if place else rule
+        reason = first["msg"].removeprefix("Value error, ")
+        return f"{place}: {reason}" if place else reason
     name = str(first["loc"][0])
     if first["type"] == "missing":
         return f"{at(place, name)} is required. Add it."
@@ -95,7 +95,7 @@ def explain(error: ValidationError, values: dict[str, Any], place: str = "") -> 
 
 def _complaint(problems: list[Any], value: Any) -> str:
     """One sentence from the complaints of each member of a union."""
-    rules = [
+    demands = [
         re.sub(r"^(Input|List|String|Value) should (be )?|^Value error, ", "", problem["msg"]).replace(
             "a valid dictionary", "a table"
         )
@@ -103,7 +103,7 @@ def _complaint(problems: list[Any], value: Any) -> str:
     ]
     first = problems[0]
     if isinstance(first["loc"][-1], int):
-        return f"holds {shown(first['input'])}, but each entry must be {rules[0]}."
+        return f"holds {shown(first['input'])}, but each entry must be {demands[0]}."
     if first["type"] == "value_error":
-        return f"cannot be {shown(value)}: {rules[0]}"
-    return f"must be {' or '.join(dict.fromkeys(rules))}, not {shown(value)}."
+        return f"cannot be {shown(value)}: {demands[0]}"
+    return f"must be {' or '.join(dict.fromkeys(demands))}, not {shown(value)}."

@@ -1,19 +1,19 @@
 """Whatever a sweep says that changes nothing, so that the run can say so."""
 
 from collections.abc import Iterator
-from typing import Any
 
 from banditsweep.sweeps import limits
 from banditsweep.sweeps.file.fields import at
-from banditsweep.sweeps.file.pairings import Recipes
+from banditsweep.sweeps.file.pairings import Pairing
 from banditsweep.sweeps.file.space import Range
+from banditsweep.sweeps.file.sweep import Sweep
 
 
-def idle_notes(recipes: Recipes, content: dict[str, Any]) -> Iterator[str]:
-    """`content` is the valid sweep that `recipes` were read from."""
+def no_effect_notes(sweep: Sweep, reported: list[Pairing], needed: list[Pairing]) -> Iterator[str]:
+    content = sweep.content
     experiments = list((content.get("experiments") or {"main": {}}).values())
-    datasets = {recipe.data.label for recipe in recipes.reported}
-    algorithms = {kin for recipe in recipes.reported for kin in recipes.lineage(recipe.label)}
+    datasets = {pairing.dataset for pairing in reported}
+    algorithms = {kin for pairing in reported for kin in sweep.lineage(pairing.label)}
     idle = [at("datasets", label) for label in content["datasets"] if label not in datasets]
     idle += [at("algorithms", label) for label in content["algorithms"] if label not in algorithms]
     yield from (f"{place} is in no experiment, so it does not run." for place in idle)
@@ -22,59 +22,59 @@ def idle_notes(recipes: Recipes, content: dict[str, Any]) -> Iterator[str]:
     written += [
         at("datasets", label, "rounds") for label in datasets if "rounds" in content["datasets"][label]
     ]
-    written += recipes.written
+    written += sweep.written
     in_effect = {key for key in ("seeds", "solo", "record") if any(key not in each for each in experiments)}
-    for recipe in recipes.needed:
-        in_effect.add(recipe.data.rounds_place)
-        in_effect |= {
-            rule.place for rules in (recipe.rules, recipe.data.rules) for rule in rules.by_name.values()
-        }
+    for pairing in needed:
+        in_effect.add(pairing.rounds_place)
+        for assignments in (pairing.assignments, pairing.dataset_assignments):
+            in_effect.update(each.place for each in assignments.by_name.values())
     inside_idle = tuple(f"{place}." for place in idle)
     if unused := [place for place in written if place not in in_effect and not place.startswith(inside_idle)]:
         yield f"No effect, being overridden or applying to nothing: {', '.join(sorted(unused))}."
-    for place, labels in recipes.left_out.items():
+    for place, labels in sweep.left_out.items():
         yield f"{place} is applied only where there is such a setting, so not to {', '.join(labels)}."
-    inheriting = {recipe.experiment for recipe in recipes.needed if recipe.source}
-    for experiment in dict.fromkeys(recipe.experiment for recipe in recipes.reported):
+    inheriting = {pairing.experiment for pairing in needed if pairing.source}
+    for experiment in dict.fromkeys(pairing.experiment for pairing in reported):
         if experiment.tuned_from and experiment not in inheriting:
             yield f"{at(experiment.place, 'tuned_from')} has no effect: nothing here is tuned there."
-    yield from dict.fromkeys(_overrides_left_behind(recipes))
-    yield from _tuning(recipes, any("tuning" in table for table in (content, *experiments)))
+    yield from dict.fromkeys(_overrides_left_behind(needed))
+    yield from _tuning(needed, any("tuning" in table for table in (content, *experiments)))
 
 
-def _overrides_left_behind(recipes: Recipes) -> Iterator[str]:
+def _overrides_left_behind(needed: list[Pairing]) -> Iterator[str]:
     """An experiment that takes another's winners does not take the overrides that they were found under."""
-    for recipe in recipes.needed:
-        source = recipe.source
-        if source is None or source.experiment is recipe.experiment:
+    for pairing in needed:
+        source = pairing.source
+        if source is None or source.experiment is pairing.experiment:
             continue
-        for theirs, own in ((source.data.rules, recipe.data.rules), (source.rules, recipe.rules)):
-            for name, rule in theirs.by_name.items():
+        datasets = source.dataset_assignments, pairing.dataset_assignments
+        for theirs, own in (datasets, (source.assignments, pairing.assignments)):
+            for name, each in theirs.by_name.items():
                 mine = own.by_name.get(name)
-                replaced = mine and mine.place.startswith(f"{recipe.experiment.place}.")
-                if rule.place.startswith(f"{source.experiment.place}.") and not (
+                replaced = mine and mine.place.startswith(f"{pairing.experiment.place}.")
+                if each.place.startswith(f"{source.experiment.place}.") and not (
                     replaced or name in own.inherited
                 ):
                     yield (
-                        f"{recipe.experiment.place} takes winners found under {rule.place}, but runs "
+                        f"{pairing.experiment.place} takes winners found under {each.place}, but runs "
                         "without that override. Repeat it there to keep it."
                     )
 
 
-def _tuning(recipes: Recipes, has_tuning: bool) -> Iterator[str]:
+def _tuning(needed: list[Pairing], has_tuning: bool) -> Iterator[str]:
     """Whatever in `[tuning]` and the spaces the chosen sampler does not read."""
-    searching = [recipe for recipe in recipes.needed if recipe.rules.space]
+    searching = [pairing for pairing in needed if pairing.assignments.space]
     if has_tuning and not searching:
         yield "[tuning] has no effect, as nothing is tuned. Add tune = true to an algorithm."
-    for recipe in searching:
-        tuning = recipe.experiment.tuning
+    for pairing in searching:
+        tuning = pairing.experiment.tuning
         if tuning.sampler == "grid" and "trials" in tuning.model_fields_set:
             yield 'tuning.trials has no effect: a grid runs all of its points. It is for sampler = "tpe".'
         if tuning.rungs and tuning.rounds not in (None, tuning.rungs[-1]):
             yield "tuning.rounds has no effect: tuning.rungs gives the horizons."
         if tuning.keep and len(tuning.horizons(limits.ROUNDS, None)) == 1:
             yield "tuning.keep has no effect without several tuning.rungs."
-        for rule in recipe.rules.searches.values():
-            span = rule.dimension
-            if tuning.sampler != "grid" and not rule.declared and isinstance(span, Range) and span.points:
-                yield f"{rule.place}.points is for grids: {tuning.sampler} draws from the whole range."
+        for each in pairing.assignments.searches.values():
+            span = each.dimension
+            if tuning.sampler != "grid" and not each.declared and isinstance(span, Range) and span.points:
+                yield f"{each.place}.points is for grids: {tuning.sampler} draws from the whole range."

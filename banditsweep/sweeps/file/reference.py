@@ -71,9 +71,9 @@ def settings_table(cls: type[Settings], skip: Collection[str] = ()) -> str:
 def _values(field: FieldInfo) -> str:
     limits = [
         f"{sign} {bound:,}"
-        for rule in field.metadata
+        for limit in field.metadata
         for name, sign in _LIMITS.items()
-        if (bound := getattr(rule, name, None)) is not None
+        if (bound := getattr(limit, name, None)) is not None
     ]
     words: list[str] = []
     for kind in alternatives(field.annotation):

@@ -87,9 +87,11 @@ class Tuning(Settings):
         return sorted(reported if self.seeds == "reported" else _listed(self.seeds, FIRST_TUNING_SEED))
 
 
-class DataRounds(_Table):
-    """The one key of a data set that is the sweep's business."""
+class EntryKeys(_Table):
+    """The keys of a data set's or an algorithm's entry that are the sweep's business, and no settings."""
 
+    use: str | None = None
+    tuned_from: str | None = None
     rounds: Rounds | None = None
 
 

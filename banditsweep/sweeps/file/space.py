@@ -86,8 +86,8 @@ class Range(BaseModel):
         if self.points and self.step is not None:
             raise ValueError("give points or step, not both.")
         if self.step is not None and self.step <= self.log:
-            rule = "a factor above 1 in a log range" if self.log else "above 0"
-            raise ValueError(f"step must be {rule}, not {self.step}.")
+            demand = "a factor above 1 in a log range" if self.log else "above 0"
+            raise ValueError(f"step must be {demand}, not {self.step}.")
         whole = (self.low, self.high, 1 if self.log else self.step or 1)
         if self.integer and any(number != int(number) for number in whole):
             raise ValueError("this setting takes whole numbers, so low, high and step must be whole.")

@@ -5,19 +5,19 @@ from itertools import groupby
 from typing import Any
 
 from banditsweep.algorithms.model import ModelSettings
-from banditsweep.sweeps.file.assignments import Rules
+from banditsweep.sweeps.file.assignments import Assignments
 from banditsweep.sweeps.file.reference import literal, pairs, wrapped
 from banditsweep.sweeps.plan.specs import known_settings
-from banditsweep.sweeps.plan.variants import Variant
+from banditsweep.sweeps.plan.variants import PlannedVariant
 from banditsweep.sweeps.search.study import Study
 
 _LISTED = 12  # the most values of a list that are shown
 
 
-def describe(variants: list[Variant], done: Container[str], wanted: list[str], waiting: int) -> str:
+def describe(variants: list[PlannedVariant], done: Container[str], wanted: list[str], waiting: int) -> str:
     """`wanted` are the ids known so far, and `waiting` more trials depend on how searches turn out."""
     lines = []
-    if any(issubclass(variant.recipe.rules.cls, ModelSettings) for variant in variants):
+    if any(issubclass(variant.pairing.assignments.cls, ModelSettings) for variant in variants):
         defaults = pairs({name: literal(value) for name, value in ModelSettings()})
         lines += [
             "Every neural algorithm has these settings, but for those shown with it:",
@@ -25,20 +25,21 @@ def describe(variants: list[Variant], done: Container[str], wanted: list[str], w
             "",
         ]
     told: set[Study] = set()
-    for experiment, of_experiment in groupby(variants, lambda variant: variant.recipe.experiment):
+    for experiment, of_experiment in groupby(variants, lambda variant: variant.pairing.experiment):
         extras = ", solo" * experiment.solo + f", record {literal(experiment.record)}" * bool(
             experiment.record
         )
         lines.append(f"Experiment {experiment.label}: seeds {_listed(experiment.seeds)}{extras}")
-        for data, group in groupby(of_experiment, lambda variant: variant.recipe.data):
+        for label, group in groupby(of_experiment, lambda variant: variant.pairing.dataset):
             of_data = list(group)
-            sites = list(dict.fromkeys(variant.site for variant in of_data))
-            rounds = " or ".join(dict.fromkeys(f"{site.rounds:,}" for site in sites))
-            arms = " or ".join(dict.fromkeys(str(site.problem.shape.arms) for site in sites))
-            lines.append(f"  {_name(data.label, data.use)}: {rounds} rounds, {arms} arms")
-            lines += wrapped(_settings(data.rules, sites[0].settings), 6)
-            for _, of_recipe in groupby(of_data, lambda variant: variant.recipe):
-                lines += _recipe(list(of_recipe), done, told)
+            pairing = of_data[0].pairing
+            problems = list(dict.fromkeys(variant.problem for variant in of_data))
+            rounds = " or ".join(dict.fromkeys(f"{problem.rounds:,}" for problem in problems))
+            arms = " or ".join(dict.fromkeys(str(problem.loaded.shape.arms) for problem in problems))
+            lines.append(f"  {_name(label, pairing.dataset_use)}: {rounds} rounds, {arms} arms")
+            lines += wrapped(_settings(pairing.dataset_assignments, problems[0].settings), 6)
+            for _, of_pairing in groupby(of_data, lambda variant: variant.pairing):
+                lines += _pairing(list(of_pairing), done, told)
         lines.append("")
     finished = sum(trial_id in done for trial_id in wanted)
     total = len(wanted) + waiting
@@ -46,24 +47,24 @@ def describe(variants: list[Variant], done: Container[str], wanted: list[str], w
     return "\n".join([*lines, summary + (f" ({waiting:,} of them after a search)." if waiting else ".")])
 
 
-def _recipe(variants: list[Variant], done: Container[str], told: set[Study]) -> Iterator[str]:
+def _pairing(variants: list[PlannedVariant], done: Container[str], told: set[Study]) -> Iterator[str]:
     first = variants[0]
-    recipe = first.recipe
-    trials = len(variants) * len(recipe.experiment.seeds)
+    pairing = first.pairing
+    trials = len(variants) * len(pairing.experiment.seeds)
     finished = sum(trial_id in done for variant in variants for trial_id in variant.trial_ids)
     outside = "" if first.wanted else ", outside --only"
-    yield f"    {_name(recipe.label, recipe.use)}: {_count(trials, 'trial')}, {finished:,} done{outside}"
+    yield f"    {_name(pairing.label, pairing.use)}: {_count(trials, 'trial')}, {finished:,} done{outside}"
     known = known_settings(first)
-    if issubclass(recipe.rules.cls, ModelSettings):
-        usual = [pair for pair in ModelSettings() if pair[0] not in recipe.rules.by_name]
+    if issubclass(pairing.assignments.cls, ModelSettings):
+        usual = [pair for pair in ModelSettings() if pair[0] not in pairing.assignments.by_name]
         known = dict(pair for pair in known.items() if pair not in usual)
     if len(variants) > 1:
-        known = {name: value for name, value in known.items() if name not in recipe.rules.tuned}
-    yield from wrapped(_settings(recipe.rules, known), 8)
-    if recipe.source and first.rules.inherited:
-        yield f"        {', '.join(first.rules.inherited)} from the winner of {recipe.source.place}"
+        known = {name: value for name, value in known.items() if name not in pairing.assignments.tuned}
+    yield from wrapped(_settings(pairing.assignments, known), 8)
+    if pairing.source and first.assignments.inherited:
+        yield f"        {', '.join(first.assignments.inherited)} from the winner of {pairing.source.place}"
     owners = {each.study: each for variant in variants for each in variant.lineage() if each.study}
-    for (owner, _), group in groupby(owners.items(), lambda pair: (pair[1].recipe, pair[0].space)):
+    for (owner, _), group in groupby(owners.items(), lambda pair: (pair[1].pairing, pair[0].space)):
         studies = [study for study, _ in group if study not in told]
         if studies:
             told.update(studies)
@@ -72,7 +73,7 @@ def _recipe(variants: list[Variant], done: Container[str], told: set[Study]) -> 
                 written = dimension.written
                 text = _listed(written) if isinstance(written, list) else literal(written)
                 yield f"          tune.{name} = {text}"
-        elif owner is recipe:
+        elif owner is pairing:
             yield "        the same search as above"
 
 
@@ -92,10 +93,10 @@ def _searches(studies: list[Study], done: Container[str]) -> str:
     )
 
 
-def _settings(rules: Rules, values: dict[str, Any]) -> str:
+def _settings(assignments: Assignments, values: dict[str, Any]) -> str:
     shown = {name: literal(value) for name, value in values.items()}
-    shown |= {name: _listed(rule.values) for name, rule in rules.given.items() if rule.axis}
-    return pairs(shown | {name: f"{tie.times} * {tie.of}" for name, tie in rules.ties.items()})
+    shown |= {name: _listed(each.values) for name, each in assignments.given.items() if each.axis}
+    return pairs(shown | {name: f"{tie.times} * {tie.of}" for name, tie in assignments.ties.items()})
 
 
 def _listed(values: list[Any]) -> str:

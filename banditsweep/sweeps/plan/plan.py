@@ -13,9 +13,9 @@ from banditsweep.manifest import Manifest
 from banditsweep.sweeps.file.source import Source, as_toml
 from banditsweep.sweeps.plan import dry_run, specs
 from banditsweep.sweeps.plan.trial import Setup, Trial, trials_of
-from banditsweep.sweeps.plan.variants import Variant
+from banditsweep.sweeps.plan.variants import PlannedVariant
 from banditsweep.sweeps.search.history import History, trials_under, upgrade_notes
-from banditsweep.sweeps.search.study import Point, Results, Study
+from banditsweep.sweeps.search.study import Point, Study, Told
 
 
 class Plan:
@@ -27,7 +27,7 @@ class Plan:
         device: str,
         smoke: bool,
         notes: list[str],
-        reported: list[Variant],
+        reported: list[PlannedVariant],
         history: History,
     ) -> None:
         self.name, self.base = source.name, source.base
@@ -37,12 +37,14 @@ class Plan:
         self._device = device
         self._variants = reported
         self.is_redo = any(variant.redone for variant in reported)
-        self._results: Results = {}
+        self._results: Told = {}
         self._fresh: dict[str, Trial] = {}
         self._wanted: dict[str, bool] = {}  # for every trial known
         self._reported: set[str] = set()
         self._redone: set[str] = set()
-        self._users: dict[Study, list[Variant]] = defaultdict(list)  # all that take its winner directly
+        self._users: dict[Study, list[PlannedVariant]] = defaultdict(
+            list
+        )  # all that take its winner directly
         self._wanted_studies: set[Study] = set()
         self._searches: dict[Study, Iterator[list[Point]]] = {}
         self._awaited: dict[str, list[Study]] = defaultdict(list)
@@ -52,7 +54,7 @@ class Plan:
         self._search_results = 0
 
         linked = self._link()
-        parts = dict.fromkeys((variant.recipe.algorithm, variant.site.problem) for variant in linked)
+        parts = dict.fromkeys((variant.pairing.algorithm, variant.problem.loaded) for variant in linked)
         self.plugins = [part.plugin for pair in parts for part in pair if part.plugin]
         fingerprints = [part.fingerprint for pair in parts for part in pair]
         self.content = hash_of(__version__, self.name, self._source, device, smoke, fingerprints)[:16]
@@ -63,9 +65,9 @@ class Plan:
         for variant in linked:
             variant.stand_in  # noqa: B018 (raises if it can never run)
         self.notes += dict.fromkeys(
-            f"The search for {users[0].recipe.label} skips points that break a rule: {study.broken_rule}"
+            f"The search for {users[0].pairing.label} skips points that break a rule: {study.first_refusal}"
             for study, users in self._users.items()
-            if study.broken_rule
+            if study.first_refusal
         )
 
     def take(self) -> list[Trial]:
@@ -100,7 +102,7 @@ class Plan:
 
     def redone_before(self) -> Iterable[str]:
         """All that has run under `--redo`'s labels, also what waits on a search or has left the sweep."""
-        labels = {variant.recipe.labels for variant in self._variants if variant.redone}
+        labels = {variant.pairing.labels for variant in self._variants if variant.redone}
         return trials_under(labels, self._history) if labels else ()
 
     def upgrade_notes(self, stored: Container[str]) -> list[str]:
@@ -119,7 +121,7 @@ class Plan:
                 coming.append((setup, count))
         for variant in self._variants:
             if variant.wanted and variant.settings is None and variant.error is None:
-                coming.append((variant.setup(variant.stand_in), len(variant.recipe.experiment.seeds)))
+                coming.append((variant.setup(variant.stand_in), len(variant.pairing.experiment.seeds)))
         return coming
 
     def manifest(self, id: str = "", outdated: Mapping[str, str] = {}) -> Manifest:
@@ -136,10 +138,8 @@ class Plan:
             source=self._source,
             device=self._device,
             notes=self.notes,
-            variants=[specs.variant_entry(variant, names) for variant in self._variants],
-            studies=[
-                specs.study_entry(study, users, names[study]) for study, users in self._users.items()
-            ],
+            variants=[specs.variant_spec(variant, names) for variant in self._variants],
+            studies=[specs.study_spec(study, users, names[study]) for study, users in self._users.items()],
         )
 
     def journal(self) -> bytes | None:
@@ -160,9 +160,9 @@ class Plan:
         waiting = sum(count for _, count in self.forecast())
         return dry_run.describe(self._variants, done, wanted, waiting)
 
-    def _link(self) -> list[Variant]:
+    def _link(self) -> list[PlannedVariant]:
         """Join variants to their sources and studies, and return all that are needed, sources first."""
-        linked: dict[Variant, None] = {}
+        linked: dict[PlannedVariant, None] = {}
         for last in self._variants:
             for variant in reversed(list(last.lineage())):
                 if last.wanted and variant.study:
@@ -175,7 +175,7 @@ class Plan:
                         self._users[variant.study].append(variant)
         return list(linked)
 
-    def _begin(self, variant: Variant) -> None:
+    def _begin(self, variant: PlannedVariant) -> None:
         """Its source, if it has one, is settled."""
         study, source = variant.study, variant.source
         if source and source.error:
@@ -217,7 +217,7 @@ class Plan:
             if not awaited:
                 self._ready.append(study)
 
-    def _settle(self, variant: Variant, tuned: dict[str, Any], error: str | None) -> None:
+    def _settle(self, variant: PlannedVariant, tuned: dict[str, Any], error: str | None) -> None:
         variant.error = error
         if error is None:
             try:
@@ -225,7 +225,9 @@ class Plan:
             except InputError as broken:
                 variant.error = f"with the winner {tuned}: {broken}" if tuned else str(broken)
         if variant.reported and variant.settings is not None:
-            trials = trials_of(variant.setup(variant.settings), variant.recipe.experiment.seeds, self._device)
+            trials = trials_of(
+                variant.setup(variant.settings), variant.pairing.experiment.seeds, self._device
+            )
             variant.trial_ids = [trial.id for trial in trials]
             self._reported.update(variant.trial_ids)
             self._offer(trials, variant.wanted, variant.redone)

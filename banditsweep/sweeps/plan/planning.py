@@ -9,14 +9,16 @@ from typing import Any
 
 from banditsweep.errors import InputError, suggest
 from banditsweep.sweeps.file.fields import at
-from banditsweep.sweeps.file.no_effect import idle_notes
-from banditsweep.sweeps.file.pairings import Recipe, Recipes
-from banditsweep.sweeps.file.schema import matching, read_file
+from banditsweep.sweeps.file.no_effect import no_effect_notes
+from banditsweep.sweeps.file.pairings import Pairing, pair
+from banditsweep.sweeps.file.schema import matching
 from banditsweep.sweeps.file.smoke import SMOKE_VARIANTS, shrink
 from banditsweep.sweeps.file.source import Source, read_source
+from banditsweep.sweeps.file.sweep import Sweep
 from banditsweep.sweeps.plan.plan import Plan
+from banditsweep.sweeps.plan.problems import load_problems
 from banditsweep.sweeps.plan.sizing import check_size
-from banditsweep.sweeps.plan.variants import Expansion, Variant
+from banditsweep.sweeps.plan.variants import PlannedVariant, expand
 from banditsweep.sweeps.search.history import History
 
 
@@ -32,37 +34,35 @@ def plan_sweep(
 ) -> Plan:
     """Read and check a sweep and load its problems. Anything wrong with it raises `InputError`."""
     source = sweep if isinstance(sweep, Source) else read_source(sweep, set)
-    content = source.content
-    recipes = Recipes(*read_file(content), source.base)
-    check_size(recipes)
-    notes = list(idle_notes(recipes, content))
+    checked = Sweep(source)
+    pairings, needed = pair(checked)
+    check_size(frozenset(pairings), needed)
+    notes = list(no_effect_notes(checked, pairings, needed))
     if smoke:
-        content = shrink(content)
-        recipes = Recipes(*read_file(content), source.base)
-    wanted = _chosen(recipes.reported, [only] if isinstance(only, str) else only, "--only")
-    redone = _chosen(recipes.reported, redo, "--redo") if redo else frozenset()
+        source = replace(source, content=shrink(source.content))
+        pairings, needed = pair(Sweep(source))
+    wanted = _chosen(pairings, [only] if isinstance(only, str) else only, "--only")
+    redone = _chosen(pairings, redo, "--redo") if redo else frozenset()
     if redo and redone.isdisjoint(wanted):
         raise InputError("--redo names nothing that --only lets run. Leave one of them out.")
 
-    expansion = Expansion(recipes.needed, source.base, smoke)
+    expanded = expand(needed, load_problems(needed, source.base, smoke, notes), smoke, notes)
     reported = []
-    for recipe in recipes.reported:
-        variants = expansion.variants[recipe]
+    for pairing in pairings:
+        variants = expanded[pairing]
         for variant in variants[:: math.ceil(len(variants) / SMOKE_VARIANTS) if smoke else 1]:
-            variant.reported, variant.wanted = True, recipe in wanted
-            variant.redone = variant.wanted and recipe in redone
+            variant.reported, variant.wanted = True, pairing in wanted
+            variant.redone = variant.wanted and pairing in redone
             reported.append(variant)
-    notes += [*expansion.notes, *_data_notes(reported)]
-    plan = Plan(
-        replace(source, content=content), device, smoke, list(dict.fromkeys(notes)), reported, history
-    )
+    notes += _data_notes(reported)
+    plan = Plan(source, device, smoke, list(dict.fromkeys(notes)), reported, history)
     _check_records(reported)
     return plan
 
 
-def _chosen(recipes: list[Recipe], only: Sequence[str], option: str) -> set[Recipe]:
+def _chosen(pairings: list[Pairing], only: Sequence[str], option: str) -> set[Pairing]:
     """Labels of one kind add up, labels of different kinds narrow each other, and "!label" leaves out."""
-    labels = {recipe: (recipe.data.label, recipe.label, recipe.experiment.label) for recipe in recipes}
+    labels = {pairing: (pairing.dataset, pairing.label, pairing.experiment.label) for pairing in pairings}
     kinds = list(zip(*labels.values(), strict=True))
     known = dict.fromkeys(label for kind in kinds for label in kind)
     named: dict[int, set[str]] = defaultdict(set)
@@ -72,8 +72,8 @@ def _chosen(recipes: list[Recipe], only: Sequence[str], option: str) -> set[Reci
         kind = next(index for index, kind in enumerate(kinds) if not set(kind).isdisjoint(matches))
         (excluded if negated else named[kind]).update(matches)
     chosen = {
-        recipe
-        for recipe, own in labels.items()
+        pairing
+        for pairing, own in labels.items()
         if excluded.isdisjoint(own) and not any(some.isdisjoint(own) for some in named.values())
     }
     if not chosen:
@@ -81,37 +81,35 @@ def _chosen(recipes: list[Recipe], only: Sequence[str], option: str) -> set[Reci
     return chosen
 
 
-def _data_notes(variants: Iterable[Variant]) -> Iterator[str]:
+def _data_notes(variants: Iterable[PlannedVariant]) -> Iterator[str]:
     """What the problems have to say; under the label alone, where that holds at several values of an axis."""
     titles: dict[tuple[str, str], set[str]] = defaultdict(set)
-    for site, data, experiment in dict.fromkeys(
-        (v.site, v.recipe.data, v.recipe.experiment) for v in variants
-    ):
-        for sentence in site.problem.describe(site.rounds, experiment.seeds):
-            titles[data.label, sentence].add(site.title)
+    for problem, pairing in {variant.problem: variant.pairing for variant in variants}.items():
+        for sentence in problem.loaded.describe(problem.rounds, pairing.experiment.seeds):
+            titles[pairing.dataset, sentence].add(problem.title)
     for (label, sentence), where in titles.items():
         yield f"{where.pop() if len(where) == 1 else label}: {sentence}"
 
 
-def _check_records(variants: list[Variant]) -> None:
+def _check_records(variants: list[PlannedVariant]) -> None:
     """Each name in an experiment's `record` must be offered by one of its algorithms, and must fit."""
     offered: dict[Any, set[str]] = defaultdict(set)
     for variant in variants:
-        recipe, shape = variant.recipe, variant.site.problem.shape
-        if not recipe.experiment.record:
+        pairing, shape = variant.pairing, variant.problem.loaded.shape
+        if not pairing.experiment.record:
             continue
-        offered[recipe.experiment] |= variant.diagnostics(variant.stand_in)
+        offered[pairing.experiment] |= variant.diagnostics(variant.stand_in)
         setup = variant.setup(variant.stand_in)
         for name, every in setup.record.items():
             if every > setup.rounds:
                 raise InputError(
-                    f"{at(recipe.experiment.record_place, name)} = {every:,} would record nothing in the "
-                    f"{setup.rounds:,} rounds of {variant.site.title}. Record more often."
+                    f"{at(pairing.experiment.record_place, name)} = {every:,} would record nothing in the "
+                    f"{setup.rounds:,} rounds of {variant.problem.title}. Record more often."
                 )
         try:
-            recipe.algorithm.cost(setup.settings, shape, setup.rounds, setup.record)
+            pairing.algorithm.cost(setup.settings, shape, setup.rounds, setup.record)
         except InputError as error:
-            raise InputError(f"{recipe.place}: {error}") from None
+            raise InputError(f"{pairing.place}: {error}") from None
     for experiment, names in offered.items():
         for name in experiment.record:
             if name not in names:

@@ -1,33 +1,34 @@
 """A sweep's size, worked out without expanding it and held to the limits."""
 
+from collections.abc import Container
+
 from banditsweep.errors import InputError
 from banditsweep.sweeps import limits
 from banditsweep.sweeps.file.fields import at
-from banditsweep.sweeps.file.pairings import Recipe, Recipes
+from banditsweep.sweeps.file.pairings import Pairing
 from banditsweep.sweeps.search.study import field_sizes, planned_points
 
 
-def check_size(recipes: Recipes) -> None:
+def check_size(reported: Container[Pairing], needed: list[Pairing]) -> None:
     searches: dict[str, int] = {}  # by content, since experiments share equal studies
-    sizes: dict[Recipe, int] = {}
-    reported = set(recipes.reported)
-    for recipe in recipes.needed:
-        data, experiment = recipe.data, recipe.experiment
-        if data.rules.count > limits.PROBLEMS:
+    sizes: dict[Pairing, int] = {}
+    for pairing in needed:
+        data, experiment = pairing.dataset_assignments, pairing.experiment
+        if data.count > limits.PROBLEMS:
             raise InputError(
-                f"{at('datasets', data.label)}: its axes make {data.rules.count:,} problems, past the limit "
+                f"{at('datasets', pairing.dataset)}: its axes make {data.count:,} problems, past the limit "
                 f"of {limits.PROBLEMS:,}. Shorten its lists."
             )
-        variants = data.rules.count * recipe.rules.count
-        sizes[recipe] = variants * (len(experiment.seeds) if recipe in reported else 1)
-        if recipe.rules.space:
+        variants = data.count * pairing.assignments.count
+        sizes[pairing] = variants * (len(experiment.seeds) if pairing in reported else 1)
+        if pairing.assignments.space:
             seeds = experiment.tuning.seed_list(experiment.seeds)
             key = repr(
-                (data.label, data.rules.by_name, recipe.label, recipe.rules.by_name, experiment.tuning)
+                (pairing.dataset, data.by_name, pairing.label, pairing.assignments.by_name, experiment.tuning)
             )
             if key not in searches:
-                searches[key] = variants * _points(recipe) * len(seeds)
-                sizes[recipe] += searches[key]
+                searches[key] = variants * _points(pairing) * len(seeds)
+                sizes[pairing] += searches[key]
     if (total := sum(sizes.values())) > limits.TRIALS:
         largest = max(sizes, key=sizes.__getitem__)
         raise InputError(
@@ -37,21 +38,21 @@ def check_size(recipes: Recipes) -> None:
         )
 
 
-def _points(recipe: Recipe) -> int:
+def _points(pairing: Pairing) -> int:
     """In one of its studies, over all rungs."""
-    tuning, space = recipe.experiment.tuning, recipe.rules.space
+    tuning, space = pairing.experiment.tuning, pairing.assignments.space
     points = planned_points(space, tuning)
     if tuning.sampler == "grid":
-        for rule in recipe.rules.searches.values():
-            if rule.dimension.size is None:
+        for each in pairing.assignments.searches.values():
+            if each.dimension.size is None:
                 raise InputError(
-                    f"{rule.place}: a grid needs points or step in each range. Add one, such as points = 7, "
+                    f"{each.place}: a grid needs points or step in each range. Add one, such as points = 7, "
                     'or set sampler = "tpe" in [tuning].'
                 )
         if points > limits.POINTS:
             factors = " × ".join(f"{dimension.size:,} {name}" for name, dimension in space.items())
             raise InputError(
-                f"{recipe.place}: the grid has {points:,} points ({factors}), past the limit of "
+                f"{pairing.place}: the grid has {points:,} points ({factors}), past the limit of "
                 f"{limits.POINTS:,}. Use log ranges with a few points each, as in {{ low = 1e-4, high = 1.0, "
                 'log = true, points = 9 }, or keep these ranges and set sampler = "tpe" and trials = 200 '
                 "in [tuning]."

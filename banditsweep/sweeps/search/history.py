@@ -5,11 +5,11 @@ from collections.abc import Callable, Container, Iterable, Iterator, Sequence
 from typing import TYPE_CHECKING, Any
 
 from banditsweep import __version__, manifest
-from banditsweep.sweeps.file.assignments import Rules
+from banditsweep.sweeps.file.assignments import Assignments
 from banditsweep.sweeps.file.reference import literal
 
 if TYPE_CHECKING:
-    from banditsweep.sweeps.plan.variants import Variant
+    from banditsweep.sweeps.plan.variants import PlannedVariant
     from banditsweep.sweeps.search.study import Point, Study
 
 History = Callable[[], list[manifest.Manifest]]  # the latest first; read only when it is needed
@@ -28,7 +28,7 @@ class Recall:
         for record in (record for earlier in history() for record in earlier["studies"]):
             if (record["sampler"], record["sampler_seed"], record["space"], record["seeds"]) == wanted:
                 points = [point for point in record["points"] if point["rounds"] == study.rungs[0]]
-                distinct: dict[str, manifest.Point] = {}
+                distinct: dict[str, manifest.PointSpec] = {}
                 for point in points:
                     distinct.setdefault(point["trial_ids"][0], point)
                 self._records.append((record, [*distinct.values()], len(points) >= study.tuning.trials))
@@ -71,7 +71,9 @@ def trials_under(labels: Container[tuple[str, str, str]], history: History) -> I
                 yield from (trial_id for point in study["points"] for trial_id in point["trial_ids"])
 
 
-def upgrade_notes(variants: Iterable["Variant"], history: History, stored: Container[str]) -> list[str]:
+def upgrade_notes(
+    variants: Iterable["PlannedVariant"], history: History, stored: Container[str]
+) -> list[str]:
     """Why variants do not reuse what was `stored` under their labels, where that is this version's doing."""
     fresh = [variant for variant in variants if not any(trial_id in stored for trial_id in variant.trial_ids)]
     before = {
@@ -82,7 +84,7 @@ def upgrade_notes(variants: Iterable["Variant"], history: History, stored: Conta
     }
     places: dict[tuple[str, str], dict[str, None]] = defaultdict(dict)
     for variant in fresh:
-        if found := before.get(variant.recipe.labels):
+        if found := before.get(variant.pairing.labels):
             for label, reason in _changes(variant, *found):
                 places[found[1], reason][label] = None
     return [
@@ -91,39 +93,38 @@ def upgrade_notes(variants: Iterable["Variant"], history: History, stored: Conta
     ]
 
 
-def _changes(variant: "Variant", old: manifest.Variant, version: str) -> Iterator[tuple[str, str]]:
+def _changes(variant: "PlannedVariant", old: manifest.VariantSpec, version: str) -> Iterator[tuple[str, str]]:
     """Each with the label that it concerns."""
-    recipe, data = variant.recipe, variant.recipe.data
-    if (old["use"], old["dataset_use"]) != (recipe.use, data.use):
+    pairing = variant.pairing
+    if (old["use"], old["dataset_use"]) != (pairing.use, pairing.dataset_use):
         return
-    for part, was, now in (
-        (recipe, old["revision"], recipe.algorithm.revision),
-        (data, old["dataset_revision"], data.revision),
+    for label, use, is_revised in (
+        (pairing.label, pairing.use, old["revision"] != pairing.algorithm.revision),
+        (pairing.dataset, pairing.dataset_use, old["dataset_revision"] != pairing.dataset_revision),
     ):
-        if was != now:
-            yield part.label, f"banditsweep has changed how {part.use} works; see its changelog"
+        if is_revised:
+            yield label, f"banditsweep has changed how {use} works; see its changelog"
     if version == __version__:
         return
-    yield from (
-        (recipe.label, each) for each in _new_defaults(recipe.rules, old["settings"], variant.stand_in.used())
-    )
-    yield from (
-        (data.label, each)
-        for each in _new_defaults(data.rules, old["dataset_settings"], variant.site.settings)
-    )
+    for change in _new_defaults(pairing.assignments, old["settings"], variant.stand_in.used()):
+        yield pairing.label, change
+    for change in _new_defaults(
+        pairing.dataset_assignments, old["dataset_settings"], variant.problem.settings
+    ):
+        yield pairing.dataset, change
     if variant.study and variant.study.fallback:
-        yield recipe.label, "a search whose points all tie now runs the defaults"
-    elif variant.rules is not recipe.rules:
-        yield recipe.label, "its default search now suits its other settings"
+        yield pairing.label, "a search whose points all tie now runs the defaults"
+    elif variant.assignments is not pairing.assignments:
+        yield pairing.label, "its default search now suits its other settings"
 
 
-def _new_defaults(rules: Rules, old: dict[str, Any], new: dict[str, Any]) -> Iterator[str]:
-    old = rules.cls.neutral_values() | old
+def _new_defaults(assignments: Assignments, old: dict[str, Any], new: dict[str, Any]) -> Iterator[str]:
+    old = assignments.cls.neutral_values() | old
     for name, value in new.items():
-        if name not in rules.by_name and old.get(name, value) != value:
+        if name not in assignments.by_name and old.get(name, value) != value:
             way_back = f"For the old way, set {name} = {literal(old[name])}"
             yield f"{name} is now {literal(value)} by default. {way_back}"
 
 
-def _labels(entry: manifest.Variant | manifest.Study) -> tuple[str, str, str]:
-    return entry["experiment"], entry["dataset"], entry["algorithm"]
+def _labels(spec: manifest.VariantSpec | manifest.StudySpec) -> tuple[str, str, str]:
+    return spec["experiment"], spec["dataset"], spec["algorithm"]

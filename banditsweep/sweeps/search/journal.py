@@ -13,7 +13,7 @@ from optuna.trial import FrozenTrial, TrialState
 from banditsweep.sweeps.file.reference import literal
 from banditsweep.sweeps.file.space import Choices, Dimension
 from banditsweep.sweeps.plan.specs import fixed_settings, on_reported_seeds, study_names
-from banditsweep.sweeps.plan.variants import Variant
+from banditsweep.sweeps.plan.variants import PlannedVariant
 from banditsweep.sweeps.search.samplers import quiet_optuna
 from banditsweep.sweeps.search.study import Point, Study
 
@@ -30,7 +30,7 @@ class _Memory(BaseJournalBackend):
 
 
 @quiet_optuna()
-def write_journal(users: dict[Study, list[Variant]]) -> bytes:
+def write_journal(users: dict[Study, list[PlannedVariant]]) -> bytes:
     """One Optuna trial for each point, valued at its mean regret.
 
     Under halving each rung is an intermediate value and a point that was dropped is pruned, with no
@@ -42,10 +42,10 @@ def write_journal(users: dict[Study, list[Variant]]) -> bytes:
         number = storage.create_new_study([optuna.study.StudyDirection.MINIMIZE], name)
         first = users[study][0]
         facts = {
-            "experiment": first.recipe.experiment.label,
-            "dataset": first.recipe.data.label,
-            "algorithm": first.recipe.label,
-            "dataset_settings": first.site.settings,
+            "experiment": first.pairing.experiment.label,
+            "dataset": first.pairing.dataset,
+            "algorithm": first.pairing.label,
+            "dataset_settings": first.problem.settings,
             "settings": fixed_settings(study, first),
             "sampler": study.tuning.sampler,
             "rungs": study.rungs,

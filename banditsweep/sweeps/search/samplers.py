@@ -25,14 +25,16 @@ class Scored(Protocol):
 
 
 Point = TypeVar("Point", bound=Scored)
-Accept = Callable[[dict[str, Any]], Point | None]  # None for values that break a rule, or repeat a trial
+Accept = Callable[
+    [dict[str, Any]], Point | None
+]  # None for values that break a constraint, or repeat a trial
 # From the points so far and the number that are finished: the values that an earlier run asked for next,
 # none if it ended there, or None if no run got that far.
-Recall = Callable[[list[Point], int], dict[str, Any] | None]
+NextAsked = Callable[[list[Point], int], dict[str, Any] | None]
 
 
 def generations(
-    space: dict[str, Dimension], tuning: Tuning, accept: Accept[Point], recall: Recall[Point]
+    space: dict[str, Dimension], tuning: Tuning, accept: Accept[Point], recall: NextAsked[Point]
 ) -> Iterator[list[Point]]:
     """Distinct valid points. A generation must have its results before the next is asked for."""
     if tuning.sampler == "grid":
@@ -106,7 +108,7 @@ def _sobol(dimensions: int, seed: int) -> Iterator[list[float]]:
 
 
 def _tpe(
-    space: dict[str, Dimension], tuning: Tuning, draws: _Draws[Point], recall: Recall[Point]
+    space: dict[str, Dimension], tuning: Tuning, draws: _Draws[Point], recall: NextAsked[Point]
 ) -> Iterator[list[Point]]:
     asked: list[Point] = []
     proposer = None

@@ -17,7 +17,7 @@ from banditsweep.sweeps.plan.trial import Setup, Trial, trials_of
 from banditsweep.sweeps.search.history import History, Recall
 from banditsweep.sweeps.search.samplers import generations
 
-Results = dict[str, float | str]  # by trial id: the regret, or why it failed
+Told = dict[str, float | str]  # by trial id: the regret, or why it failed
 
 
 @dataclass(frozen=True, slots=True, eq=False)
@@ -26,7 +26,7 @@ class Point:
 
     values: dict[str, Any]  # of the searched settings, as the space gave them
     trials: list[Trial]
-    results: Results
+    results: Told
 
     @property
     def setup(self) -> Setup:
@@ -75,7 +75,7 @@ class Study:
         self.seeds = seeds
         self.points: list[Point] = []  # in the order asked
         self.skipped = 0
-        self.broken_rule = ""  # why the first skipped point was skipped
+        self.first_refusal = ""  # why the first skipped point was skipped
         self.started = False
         self.open = True
         self.winner: Point | None = None
@@ -88,14 +88,14 @@ class Study:
     def search(
         self,
         setup_of: Callable[[dict[str, Any], int], Setup],
-        results: Results,
+        results: Told,
         device: str,
         history: History,
     ) -> Iterator[list[Point]]:
         """Batches of points. All of a batch's trials must be in `results` before the next is asked for.
 
         Args:
-            setup_of: Makes a setup from values and a horizon, or raises `InputError` if they break a rule.
+            setup_of: Makes a setup from values and a horizon, or raises `InputError` if they are invalid.
         """
         self.started = True
 
@@ -114,7 +114,7 @@ class Study:
                 point = Point(values, trials(values), results)
             except InputError as error:
                 self.skipped += 1
-                self.broken_rule = self.broken_rule or str(error)
+                self.first_refusal = self.first_refusal or str(error)
                 return None
             if point.trials[0].id in known:  # it differs from another only in a setting that is not in use
                 return None
@@ -161,7 +161,7 @@ class Study:
         elif self.points:
             self.fail(f"every point of its search failed. The last said: {self.points[-1].error}")
         else:
-            self.fail(f"every point of its search breaks a rule: {self.broken_rule}")
+            self.fail(f"every point of its search breaks a rule: {self.first_refusal}")
 
     def fail(self, reason: str) -> None:
         self.error, self.open, self.started = reason, False, True
