@@ -18,7 +18,7 @@ from banditsweep.results.analysis.snapshot import Filter, Snapshot
 from banditsweep.results.figures.plots import Plots
 from banditsweep.results.store import Folder, layout
 from banditsweep.results.store.folder import as_manifest, file_name
-from banditsweep.results.tables.summaries import table, winner_row
+from banditsweep.results.tables.summaries import table_text, winner_row
 from banditsweep.results.tables.trials import trials_table, tuning_table
 
 if TYPE_CHECKING:
@@ -85,7 +85,7 @@ class Results(Plots):
     @property
     def failed(self) -> int:
         """The number of reported trials that failed."""
-        return status.counts(self._now().entries)[1]
+        return status.counts(self._now().variants)[1]
 
     def status(self) -> str:
         """Trials done, failed and missing, as text."""
@@ -114,8 +114,8 @@ class Results(Plots):
         """A row for each round of the chosen trials; with `every`, for its multiples and the last round."""
         now = self._now()
         filtered = (experiment, dataset, algorithm) != (None, None, None)
-        entries = now.select(experiment, dataset, algorithm) if filtered or trial_id is None else None
-        return curves_frame(now, chosen_trials(now, entries, trial_id, seed), every)
+        variants = now.select(experiment, dataset, algorithm) if filtered or trial_id is None else None
+        return curves_frame(now, chosen_trials(now, variants, trial_id, seed), every)
 
     def regrets(
         self,
@@ -200,7 +200,9 @@ class Results(Plots):
     ) -> str:
         """What `banditsweep table` prints, as text, markdown, csv or latex."""
         now = self._now()
-        return table(now, now.select(experiment, dataset, algorithm), format, baseline, at, winners, across)
+        return table_text(
+            now, now.select(experiment, dataset, algorithm), format, baseline, at, winners, across
+        )
 
     def study(
         self, algorithm: str | None = None, dataset: str | None = None, experiment: str | None = None

@@ -8,10 +8,10 @@ import pytest
 
 from banditsweep.results import wording
 from banditsweep.results.tables import formats
-from banditsweep.results.tables.formats import Cell, Grid
+from banditsweep.results.tables.formats import Cell, Table
 from tests.results.sweeps import LABELS, Sweep
 
-GRID = Grid(
+GRID = Table(
     "T",
     ["algorithm", "p_1"],
     [
@@ -44,13 +44,13 @@ def test_markdown_and_latex_keep_labels_as_text():
 
 def test_a_wide_table_is_split_and_loses_nothing():
     names = [f"problem{i:02}" for i in range(30)]
-    text = formats.text(Grid("T", ["algorithm", *names], [[Cell("a"), *map(Cell, names)]]))
+    text = formats.text(Table("T", ["algorithm", *names], [[Cell("a"), *map(Cell, names)]]))
     assert max(map(len, text.splitlines())) <= formats.TEXT_WIDTH
     assert all(text.count(name) == 2 for name in names)
 
 
 def test_a_long_latex_table_goes_on_several_pages():
-    latex = formats.latex(Grid("T", ["a", "b"], [[Cell(f"row{i}."), Cell("1")] for i in range(90)]))
+    latex = formats.latex(Table("T", ["a", "b"], [[Cell(f"row{i}."), Cell("1")] for i in range(90)]))
     assert latex.count(r"\begin{table}") == 3
     assert all(latex.count(f"row{i}.") == 1 for i in range(90))
 

@@ -14,7 +14,7 @@ from banditsweep.results import wording
 from banditsweep.results.analysis import ranking, statistics
 from banditsweep.results.analysis.labels import grouped
 from banditsweep.results.analysis.series import regrets_at
-from banditsweep.results.analysis.snapshot import Entry, Snapshot, by_problem
+from banditsweep.results.analysis.snapshot import Snapshot, Variant, by_problem
 from banditsweep.results.analysis.statistics import Estimate
 
 
@@ -22,7 +22,7 @@ from banditsweep.results.analysis.statistics import Estimate
 class Difference:
     """A variant's regret less another's, paired by seed. Negative is better."""
 
-    other: Entry
+    other: Variant
     estimate: Estimate
     is_shown: bool  # at the 5% level, over all the variants of one problem
     p_holm: float = np.nan  # against a baseline
@@ -36,7 +36,7 @@ class Difference:
 
 @dataclass(eq=False, slots=True)
 class Score:
-    entry: Entry
+    variant: Variant
     round: int
     regrets: dict[int, float]  # by seed
     estimate: Estimate
@@ -50,23 +50,23 @@ class Score:
         return self.behind is not None and self.behind.verdict != "worse"
 
     def labels(self) -> dict[str, Any]:
-        entry = self.entry
+        variant = self.variant
         return {
-            "experiment": entry.experiment,
-            "dataset": entry.dataset,
-            "problem": entry.problem,
-            "algorithm": entry.algorithm,
-            "variant": entry.label,
-            "arms": entry.spec["arms"],
+            "experiment": variant.experiment,
+            "dataset": variant.dataset,
+            "problem": variant.problem,
+            "algorithm": variant.algorithm,
+            "variant": variant.label,
+            "arms": variant.spec["arms"],
             "round": self.round,
         }
 
     def summary(self) -> dict[str, Any]:
-        entry, own = self.entry, self.estimate
+        variant, own = self.variant, self.estimate
         return self.labels() | {
             "seeds": own.n,
-            "failed": len(entry.failed),
-            "missing": len(entry.missing),
+            "failed": len(variant.failed),
+            "missing": len(variant.missing),
             "regret": own.mean,
             "sd": own.sd,
             "low": own.low,
@@ -93,27 +93,26 @@ class Score:
 
 
 def compare(
-    snapshot: Snapshot, entries: Sequence[Entry], at: int | None = None, baseline: str | None = None
+    snapshot: Snapshot, variants: Sequence[Variant], at: int | None = None, baseline: str | None = None
 ) -> list[list[Score]]:
     """The scores on each problem, at its last round or at round `at`. Shorter problems are left out."""
     if at is not None:
-        longest = max((entry.rounds for entry in entries), default=0)
+        longest = max((variant.rounds for variant in variants), default=0)
         if isinstance(at, bool) or not isinstance(at, Integral) or not 1 <= at <= longest:
             raise InputError(f"at: the round must be a whole number from 1 to {longest}, not {at!r}.")
-        entries = [entry for entry in entries if entry.rounds >= at]
-    baselines = _baselines(snapshot, entries, baseline) if baseline is not None else {}
-    wanted = list(dict.fromkeys([*entries, *baselines.values()]))
+        variants = [variant for variant in variants if variant.rounds >= at]
+    baselines = _baselines(snapshot, variants, baseline) if baseline is not None else {}
+    wanted = list(dict.fromkeys([*variants, *baselines.values()]))
     scores = {
-        entry: Score(entry, at or entry.rounds, regrets, statistics.estimate(np.array([*regrets.values()])))
-        for entry, regrets in zip(wanted, regrets_at(snapshot, wanted, at), strict=True)
+        v: Score(v, at or v.rounds, regrets, statistics.estimate(np.array([*regrets.values()])))
+        for v, regrets in zip(wanted, regrets_at(snapshot, wanted, at), strict=True)
     }
-    problems = [[scores[entry] for entry in members] for members in by_problem(entries)]
+    problems = [[scores[variant] for variant in members] for members in by_problem(variants)]
     for rivals in problems:
-        if complete := [score for score in rivals if score.entry.complete]:
+        if complete := [score for score in rivals if score.variant.complete]:
             _rank(complete)
-        first = rivals[0].entry
-        if base := baselines.get((first.experiment, first.problem)):
-            _against(scores[base], [score for score in rivals if score.entry is not base])
+        if base := baselines.get(rivals[0].variant.contest):
+            _against(scores[base], [score for score in rivals if score.variant is not base])
     return problems
 
 
@@ -129,7 +128,7 @@ def _rank(complete: list[Score]) -> None:
         score.best = math.isclose(score.estimate.mean, best.estimate.mean, rel_tol=1e-12)
         if not score.best:
             score.behind = Difference(
-                best.entry, statistics.paired(score.regrets, best.regrets), bool(is_worse)
+                best.variant, statistics.paired(score.regrets, best.regrets), bool(is_worse)
             )
 
 
@@ -137,21 +136,21 @@ def _against(base: Score, others: list[Score]) -> None:
     gaps = [statistics.paired(score.regrets, base.regrets) for score in others]
     for score, gap, p in zip(others, gaps, statistics.holm([gap.p for gap in gaps]), strict=True):
         # The seeds that a variant survived are no fair sample of it.
-        is_shown = bool(p < statistics.LEVEL) and not (score.entry.failed or base.entry.failed)
-        score.versus = Difference(base.entry, gap, is_shown, float(p))
+        is_shown = bool(p < statistics.LEVEL) and not (score.variant.failed or base.variant.failed)
+        score.versus = Difference(base.variant, gap, is_shown, float(p))
 
 
-def _baselines(snapshot: Snapshot, entries: Sequence[Entry], label: str) -> dict[tuple[str, str], Entry]:
+def _baselines(snapshot: Snapshot, variants: Sequence[Variant], label: str) -> dict[tuple[str, str], Variant]:
     """The baseline on each problem that has it, even if a filter hides it."""
-    problems = {(entry.experiment, entry.problem) for entry in entries}
-    near = [entry for entry in snapshot.entries if (entry.experiment, entry.problem) in problems]
-    if found := {(entry.experiment, entry.problem): entry for entry in near if entry.label == label}:
+    problems = {variant.contest for variant in variants}
+    near = [variant for variant in snapshot.variants if variant.contest in problems]
+    if found := {variant.contest: variant for variant in near if variant.label == label}:
         return found
-    if variants := list(dict.fromkeys(repr(entry.label) for entry in near if entry.algorithm == label)):
+    if labels := list(dict.fromkeys(repr(variant.label) for variant in near if variant.algorithm == label)):
         raise InputError(
-            f"baseline: {label!r} has several variants. Name one: {wording.listing(variants, 10)}."
+            f"baseline: {label!r} has several variants. Name one: {wording.listing(labels, 10)}."
         )
-    raise InputError(f"baseline: there is no algorithm {label!r}. {suggest(label, [e.label for e in near])}")
+    raise InputError(f"baseline: there is no algorithm {label!r}. {suggest(label, [v.label for v in near])}")
 
 
 @dataclass(frozen=True, slots=True)
@@ -177,22 +176,26 @@ class Overall:
 def across(snapshot: Snapshot, problems: Sequence[Sequence[Score]]) -> list[Overall]:
     """Best first within each experiment. Only variants with every seed on all its problems are ranked."""
     overall: list[Overall] = []
-    for experiment, own in grouped(problems, lambda rivals: rivals[0].entry.experiment).items():
+    for experiment, own in grouped(problems, lambda rivals: rivals[0].variant.experiment).items():
         finished = [score for rivals in own for score in rivals if score.estimate.n]
-        reached = len({score.entry.problem for score in finished})
-        rows = [row for row in grouped(finished, lambda s: s.entry.label).values() if len(row) == reached]
-        whole = [row for row in rows if all(score.entry.complete for score in row)]
-        wins = Counter(s.entry.label for rivals in own for s in rivals if s.best and is_clear_win(s, rivals))
+        reached = len({score.variant.problem for score in finished})
+        rows = [row for row in grouped(finished, lambda s: s.variant.label).values() if len(row) == reached]
+        whole = [row for row in rows if all(score.variant.complete for score in row)]
+        wins = Counter(
+            s.variant.label for rivals in own for s in rivals if s.best and is_clear_win(s, rivals)
+        )
         figures: dict[str, tuple[float, ...]] = {}
         if whole:
             means = [[score.estimate.mean for score in column] for column in zip(*whole, strict=True)]
             places = np.mean([statistics.ranks(column) for column in means], axis=0)
             scales = [_random_regret(snapshot, score) for score in whole[0]]
             for place, row in zip(places, whole, strict=True):
-                figures[row[0].entry.label] = float(place), *_relative(row, scales)
-        for entry in sorted((row[0].entry for row in rows), key=lambda e: figures.get(e.label, [np.inf])[0]):
-            label = entry.label
-            names = experiment, entry.algorithm, label
+                figures[row[0].variant.label] = float(place), *_relative(row, scales)
+        for variant in sorted(
+            (row[0].variant for row in rows), key=lambda v: figures.get(v.label, [np.inf])[0]
+        ):
+            label = variant.label
+            names = experiment, variant.algorithm, label
             overall.append(Overall(*names, reached, label in figures, wins[label], *figures.get(label, ())))
     return overall
 
@@ -208,8 +211,7 @@ def _relative(row: Sequence[Score], scales: Sequence[float]) -> tuple[float, ...
 
 def _random_regret(snapshot: Snapshot, score: Score) -> float:
     """The mean regret of `random` on this score's problem and round; NaN if absent, incomplete or zero."""
-    place = (score.entry.experiment, score.entry.problem)
-    for entry in snapshot.entries:
-        if entry.spec["use"] == "random" and entry.complete and (entry.experiment, entry.problem) == place:
-            return float(np.mean([*regrets_at(snapshot, [entry], score.round)[0].values()])) or np.nan
+    for variant in snapshot.variants:
+        if variant.spec["use"] == "random" and variant.complete and variant.contest == score.variant.contest:
+            return float(np.mean([*regrets_at(snapshot, [variant], score.round)[0].values()])) or np.nan
     return np.nan

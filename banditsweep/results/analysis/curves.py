@@ -11,7 +11,7 @@ import pyarrow as pa
 
 from banditsweep.errors import InputError
 from banditsweep.results import wording
-from banditsweep.results.analysis.snapshot import Entry, Snapshot
+from banditsweep.results.analysis.snapshot import Snapshot, Variant
 from banditsweep.results.store.folder import recordings
 from banditsweep.results.store.layout import PARAMETERS
 from banditsweep.results.tables.columns import free_name
@@ -88,13 +88,13 @@ def current_trials(snapshot: Snapshot) -> list[int]:
 
 def chosen_trials(
     snapshot: Snapshot,
-    entries: Iterable[Entry] | None,
+    variants: Iterable[Variant] | None,
     trial_id: str | Iterable[str] | None,
     seed: int | Iterable[int] | None,
 ) -> list[int]:
-    """The trials of `entries`, or of the whole sweep, that have these ids and seeds."""
+    """The trials of `variants`, or of the whole sweep, that have these ids and seeds."""
     current = set(current_trials(snapshot))
-    rows = current if entries is None else {row for entry in entries for row in entry.done.values()}
+    rows = current if variants is None else {row for variant in variants for row in variant.done.values()}
     if trial_id is not None:
         ids = [trial_id] if isinstance(trial_id, str) else list(trial_id)
         if unknown := [repr(each) for each in ids if snapshot.rows.get(each) not in current]:

@@ -64,10 +64,10 @@ def variant_labels(specs: Sequence[VariantSpec], problems: Sequence[str]) -> lis
     """For each spec, its algorithm's label with the axes that vary on its problem. It is unique there."""
     labels: dict[int, Named] = {}
     taken: Counter[tuple[str, str, str]] = Counter()
-    by_entry = grouped(
+    by_algorithm = grouped(
         range(len(specs)), lambda i: (specs[i]["experiment"], problems[i], specs[i]["algorithm"])
     )
-    for (experiment, problem, algorithm), members in by_entry.items():
+    for (experiment, problem, algorithm), members in by_algorithm.items():
         names = dict.fromkeys(name for i in members for name in specs[i]["axes"])
         named = _named(algorithm, [specs[i]["settings"] for i in members], names)
         for i, (label, shown) in zip(members, named, strict=True):

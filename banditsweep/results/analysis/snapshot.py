@@ -48,7 +48,7 @@ class Search(Labelled[StudySpec]):
 
 
 @dataclass(eq=False)
-class Entry(Labelled[VariantSpec]):
+class Variant(Labelled[VariantSpec]):
     """One variant, with what has become of each of its seeds."""
 
     done: dict[int, int] = field(default_factory=dict)  # seed -> row of the store's index
@@ -58,6 +58,11 @@ class Entry(Labelled[VariantSpec]):
     @property
     def rounds(self) -> int:
         return self.spec["rounds"]
+
+    @property
+    def contest(self) -> tuple[str, str]:
+        """Variants may be compared only where this is the same."""
+        return self.experiment, self.problem
 
     @property
     def complete(self) -> bool:
@@ -95,9 +100,9 @@ class Snapshot:
             self._columns[name] = as_list(self.index[name])
         return self._columns[name]
 
-    def by_seed(self, entry: Entry, name: str) -> dict[int, Any]:
+    def by_seed(self, variant: Variant, name: str) -> dict[int, Any]:
         column = self.column(name)
-        return {seed: column[row] for seed, row in entry.done.items()}
+        return {seed: column[row] for seed, row in variant.done.items()}
 
     @cached_property
     def rows(self) -> dict[str, int]:
@@ -105,41 +110,41 @@ class Snapshot:
         return {trial_id: row for row, trial_id in enumerate(self.column("trial_id"))}
 
     @cached_property
-    def entries(self) -> list[Entry]:
+    def variants(self) -> list[Variant]:
         specs = self.manifest["variants"]
         problems = problem_labels(specs)
         labels = variant_labels(specs, [label for label, _ in problems])
-        entries = [Entry(spec, *a, *b) for spec, a, b in zip(specs, problems, labels, strict=True)]
+        variants = [Variant(spec, *a, *b) for spec, a, b in zip(specs, problems, labels, strict=True)]
         status, errors = self.column("status"), self.column("error")
-        for entry in entries:
-            spec = entry.spec
+        for variant in variants:
+            spec = variant.spec
             if spec["error"]:
-                entry.failed = dict.fromkeys(spec["seeds"], spec["error"])
+                variant.failed = dict.fromkeys(spec["seeds"], spec["error"])
                 continue
             for seed, trial_id in zip(
                 spec["seeds"], spec["trial_ids"] or [""] * len(spec["seeds"]), strict=True
             ):
                 row = self.rows.get(trial_id)
                 if row is None:
-                    entry.missing.append(seed)
+                    variant.missing.append(seed)
                 elif status[row] == "ok":
-                    entry.done[seed] = row
+                    variant.done[seed] = row
                 else:
-                    entry.failed[seed] = errors[row]
-        return entries
+                    variant.failed[seed] = errors[row]
+        return variants
 
     @cached_property
     def searches(self) -> list[Search]:
         """A study is named by the axes that name the variants that it tunes, so that the two read alike."""
-        tuned = grouped(self.entries, lambda entry: (entry.experiment, entry.spec["study"]))
+        tuned = grouped(self.variants, lambda variant: (variant.experiment, variant.spec["study"]))
         errors = self.column("error")
         failed = {trial_id for trial_id, row in self.rows.items() if errors[row] is not None}
         searches = []
         for study in self.manifest["studies"]:
-            entries = tuned.get((study["experiment"], study["name"]), [])
+            variants = tuned.get((study["experiment"], study["name"]), [])
             data = study["dataset_settings"] | {"arms": study["arms"]}
-            problem = {name: data[name] for e in entries for name in e.problem_axes if name in data}
-            axes = {n: study["settings"].get(n) for e in entries for n in e.axes if n in study["axes"]}
+            problem = {name: data[name] for v in variants for name in v.problem_axes if name in data}
+            axes = {n: study["settings"].get(n) for v in variants for n in v.axes if n in study["axes"]}
             names = titled(study["dataset"], problem), titled(study["algorithm"], axes)
             lost = [point for point in study["points"] if not failed.isdisjoint(point["trial_ids"])]
             searches.append(Search(study, names[0], problem, names[1], axes, lost))
@@ -147,42 +152,42 @@ class Snapshot:
 
     def select(
         self, experiment: Filter = None, dataset: Filter = None, algorithm: Filter = None
-    ) -> list[Entry]:
-        """The entries that pass every filter: labels, or patterns as in a sweep file."""
-        entries = _matching(self.entries, "experiment", experiment, lambda e: [e.experiment])
-        entries = _matching(entries, "data set", dataset, lambda e: [e.dataset, e.problem])
-        return _matching(entries, "algorithm", algorithm, lambda e: [e.algorithm, e.label])
+    ) -> list[Variant]:
+        """The variants that pass every filter: labels, or patterns as in a sweep file."""
+        variants = _matching(self.variants, "experiment", experiment, lambda v: [v.experiment])
+        variants = _matching(variants, "data set", dataset, lambda v: [v.dataset, v.problem])
+        return _matching(variants, "algorithm", algorithm, lambda v: [v.algorithm, v.label])
 
-    def searches_of(self, entries: Iterable[Entry]) -> list[Search]:
-        """The studies that tune these entries."""
-        names = {entry.spec["study"] for entry in entries}
+    def searches_of(self, variants: Iterable[Variant]) -> list[Search]:
+        """The studies that tune these variants."""
+        names = {variant.spec["study"] for variant in variants}
         return [search for search in self.searches if search.spec["name"] in names]
 
 
-def by_problem(entries: Iterable[Entry]) -> list[list[Entry]]:
-    """The entries that may be compared: those of one experiment on one problem."""
-    return list(grouped(entries, lambda entry: (entry.experiment, entry.problem)).values())
+def by_problem(variants: Iterable[Variant]) -> list[list[Variant]]:
+    """The variants that may be compared: those of one experiment on one problem."""
+    return list(grouped(variants, lambda v: v.contest).values())
 
 
-def gap_notes(entries: Iterable[Entry]) -> list[str]:
+def gap_notes(variants: Iterable[Variant]) -> list[str]:
     """Which seeds are not counted, and where. Variants with the same gaps share a sentence."""
     notes = []
-    for gaps, alike in grouped((e for e in entries if not e.complete), lambda e: e.gaps).items():
+    for gaps, alike in grouped((v for v in variants if not v.complete), lambda v: v.gaps).items():
         places = [
-            f"{wording.listing([*dict.fromkeys(e.label for e in members)], 12)} on {problem}"
-            for problem, members in grouped(alike, lambda e: e.problem).items()
+            f"{wording.listing([*dict.fromkeys(v.label for v in members)], 12)} on {problem}"
+            for problem, members in grouped(alike, lambda v: v.problem).items()
         ]
         notes.append(f"{gaps.capitalize()}: {wording.listing(places, 12, '; ')}.")
     return notes
 
 
 def _matching(
-    entries: list[Entry], kind: str, wanted: Filter, names: Callable[[Entry], list[str]]
-) -> list[Entry]:
+    variants: list[Variant], kind: str, wanted: Filter, names: Callable[[Variant], list[str]]
+) -> list[Variant]:
     words = [wanted] if isinstance(wanted, str) else list(wanted or [])
     if not words:
-        return entries
-    known = dict.fromkeys(name for entry in entries for name in names(entry))
+        return variants
+    known = dict.fromkeys(name for variant in variants for name in names(variant))
     keep: set[str] = set()
     drop: set[str] = set()
     for word in words:
@@ -192,7 +197,7 @@ def _matching(
         if not found:
             raise InputError(f"There is no {kind} {pattern!r} among those chosen. {suggest(pattern, known)}")
         (drop if negated else keep).update(found)
-    chosen = [e for e in entries if (not keep or keep.intersection(names(e))) and drop.isdisjoint(names(e))]
+    chosen = [v for v in variants if (not keep or keep.intersection(names(v))) and drop.isdisjoint(names(v))]
     if not chosen:
         raise InputError(f"The {kind} filter {words} leaves nothing. {suggest('', known)}")
     return chosen

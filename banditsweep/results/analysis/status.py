@@ -5,9 +5,9 @@ from dataclasses import dataclass
 
 from banditsweep.results import wording
 from banditsweep.results.analysis.labels import grouped
-from banditsweep.results.analysis.snapshot import Entry, Snapshot, gap_notes
+from banditsweep.results.analysis.snapshot import Snapshot, Variant, gap_notes
 from banditsweep.results.tables import formats
-from banditsweep.results.tables.formats import Cell, Grid
+from banditsweep.results.tables.formats import Cell, Table
 
 MOST_LINES = 12
 
@@ -20,23 +20,23 @@ class Failure:
     places: list[str]  # such as "ead on shuttle, seeds 0–2"
 
 
-def counts(entries: Iterable[Entry]) -> tuple[int, int, int]:
+def counts(variants: Iterable[Variant]) -> tuple[int, int, int]:
     """Trials done, failed and missing. One that several experiments share counts once."""
     kinds: tuple[set[object], ...] = (set(), set(), set())
-    for entry in entries:
-        ids = dict(zip(entry.spec["seeds"], entry.spec["trial_ids"], strict=False))
-        fates: list[Iterable[int]] = [entry.done, entry.failed, entry.missing]
+    for variant in variants:
+        ids = dict(zip(variant.spec["seeds"], variant.spec["trial_ids"], strict=False))
+        fates: list[Iterable[int]] = [variant.done, variant.failed, variant.missing]
         for kind, seeds in zip(kinds, fates, strict=True):
-            kind.update(ids.get(seed, (entry, seed)) for seed in seeds)
+            kind.update(ids.get(seed, (variant, seed)) for seed in seeds)
     return len(kinds[0]), len(kinds[1]), len(kinds[2])
 
 
 def failures(snapshot: Snapshot) -> list[Failure]:
     """Failed reported trials, and search trials that raised: one that diverges is just a result."""
     failed = [
-        (error, f"{entry.label} on {entry.problem}", seed)
-        for entry in snapshot.entries
-        for seed, error in entry.failed.items()
+        (error, f"{variant.label} on {variant.problem}", seed)
+        for variant in snapshot.variants
+        for seed, error in variant.failed.items()
     ]
     errors, diverged = snapshot.column("error"), snapshot.column("diverged")
     for search in snapshot.searches:
@@ -71,15 +71,15 @@ def _tuning(snapshot: Snapshot) -> str:
 
 
 def describe(snapshot: Snapshot) -> str:
-    done, failed, missing = counts(snapshot.entries)
+    done, failed, missing = counts(snapshot.variants)
     title = f"{snapshot.manifest['name']}: {done:,} done, {failed:,} failed, {missing:,} missing"
     rows = [
-        [Cell(experiment), *(Cell(f"{n:,}") for n in counts(entries))]
-        for experiment, entries in grouped(snapshot.entries, lambda entry: entry.experiment).items()
+        [Cell(experiment), *(Cell(f"{n:,}") for n in counts(variants))]
+        for experiment, variants in grouped(snapshot.variants, lambda v: v.experiment).items()
     ]
     notes = [_tuning(snapshot)] if snapshot.searches else []
-    notes += _capped(gap_notes(snapshot.entries))
-    parts = [formats.text(Grid(title, ["experiment", "done", "failed", "missing"], rows, notes=notes))]
+    notes += _capped(gap_notes(snapshot.variants))
+    parts = [formats.text(Table(title, ["experiment", "done", "failed", "missing"], rows, notes=notes))]
     parts += _capped(
         [
             f"Failed: {formats.one_line(wording.listing(failure.places, 4, '; '))}\n"

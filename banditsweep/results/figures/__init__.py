@@ -1,1 +1,1 @@
-"""Figures. Each is a function from the entries of one experiment to a `Chart`, or None if they allow none."""
+"""Figures. Each is a function from one experiment's variants to a `Chart`, or None if they allow none."""

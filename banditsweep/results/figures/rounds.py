@@ -6,9 +6,10 @@ from typing import Any
 import numpy as np
 
 from banditsweep.results import wording
+from banditsweep.results.analysis import series
 from banditsweep.results.analysis.labels import grouped, titled
 from banditsweep.results.analysis.series import Band
-from banditsweep.results.analysis.snapshot import Entry, by_problem
+from banditsweep.results.analysis.snapshot import Variant, by_problem
 from banditsweep.results.figures.chart import Chart, Panel
 from banditsweep.results.figures.style import (
     DASHES,
@@ -27,31 +28,29 @@ BANDS = "Lines are means over seeds, and bands 95% t-intervals."
 RAMP = np.array([[13, 8, 135], [126, 3, 168], [204, 71, 120], [245, 145, 55]])
 
 
-def _panels(looks: Mapping[Entry, Look], bands: Mapping[Entry, Band]) -> list[tuple[list[Entry], Panel]]:
+def _panels(
+    looks: Mapping[Variant, Look], bands: Mapping[Variant, Band]
+) -> list[tuple[list[Variant], Panel]]:
     return [
-        (members, Panel(members[0].problem, band_traces([(e, looks[e], bands[e]) for e in members])))
+        (members, Panel(members[0].problem, band_traces([(v, looks[v], bands[v]) for v in members])))
         for members in by_problem(bands)
     ]
 
 
-def _curves(studio: Studio, entries: Sequence[Entry], name: str) -> dict[Entry, Band]:
-    return {entry: bands[name] for entry, bands in studio.series.curves(entries).items()}
-
-
-def regret(studio: Studio, entries: Sequence[Entry], clip: bool = True) -> Chart | None:
-    looks, warnings = studio.legible(entries)
-    bands = _curves(studio, list(looks), "regret")
+def regret(studio: Studio, variants: Sequence[Variant], clip: bool = True) -> Chart | None:
+    looks, warnings = studio.legible(variants)
+    bands = studio.bands(list(looks), "regret")
     panels = _panels(looks, bands)
     for members, panel in panels:
         off = studio.dwarfing(members) if clip else set()
-        shown = [bands[entry].moments for entry in members if entry not in off]
-        highest = max(moments.mean[-1] for moments in shown)
-        reach = max(moments.mean[-1] + np.nan_to_num(moments.half[-1]) for moments in shown)
+        shown = [bands[variant] for variant in members if variant not in off]
+        highest = max(band.mean[-1] for band in shown)
+        reach = max(band.mean[-1] + np.nan_to_num(band.half[-1]) for band in shown)
         # A wide band may leave the panel: it would flatten the lines as surely as `random` does.
         panel.y = {"range": [0, 1.04 * float(min(reach, 1.25 * highest) if clip else reach) or 1]}
         panel.x = {"range": [0, members[0].rounds]}
         if off:
-            ends = [f"{looks[e].name} {wording.number(studio.regret(e))}" for e in members if e in off]
+            ends = [f"{looks[v].name} {wording.number(studio.regret(v))}" for v in members if v in off]
             panel.note = f"Off the scale: {wording.listing(ends, 3)}"
     if not panels:
         return None
@@ -69,21 +68,21 @@ def regret(studio: Studio, entries: Sequence[Entry], clip: bool = True) -> Chart
 
 def _rate(
     name: str, title: str, y_title: str, meaning: str
-) -> Callable[[Studio, Sequence[Entry]], Chart | None]:
-    def draw(studio: Studio, entries: Sequence[Entry]) -> Chart | None:
-        looks, warnings = studio.legible(entries)
-        bands = _curves(studio, list(looks), name)
+) -> Callable[[Studio, Sequence[Variant]], Chart | None]:
+    def draw(studio: Studio, variants: Sequence[Variant]) -> Chart | None:
+        looks, warnings = studio.legible(variants)
+        bands = studio.bands(list(looks), name)
         panels = _panels(looks, bands)
         for members, panel in panels:
             panel.x = {"range": [0, members[0].rounds]}
             off = studio.dwarfing(members)
-            means = np.concatenate([bands[entry].moments.mean for entry in members if entry not in off])
+            means = np.concatenate([bands[variant].mean for variant in members if variant not in off])
             margin = 0.12 * float(np.ptp(means)) or 0.1
             low, high = float(means.min()) - margin, float(means.max()) + margin
             panel.y = {"range": [low, high]}
             if name == "optimal":
                 panel.y = {"range": [max(low, 0), min(high, 1 + margin / 6)], "tickformat": "~%"}
-            if below := [looks[entry].name for entry in members if bands[entry].moments.mean[-1] < low]:
+            if below := [looks[variant].name for variant in members if bands[variant].mean[-1] < low]:
                 panel.note = f"Below the scale: {wording.listing(below, 3)}"
         caption = f"{meaning}, in the window that ends at each point. {BANDS}"
         return (
@@ -101,10 +100,12 @@ optimal = _rate(
 reward = _rate("reward", "Mean reward", "reward per round", "The reward received")
 
 
-def _starts(entries: Sequence[Entry]) -> str:
+def _starts(variants: Sequence[Variant]) -> str:
     """Whether the seeds shared a start. A linear model has no `init_seed`: it always starts at zero."""
-    seeded = [entry for entry in entries if "init_seed" in entry.spec["settings"]]
-    apart = [*dict.fromkeys(entry.label for entry in seeded if entry.spec["settings"]["init_seed"] is None)]
+    seeded = [variant for variant in variants if "init_seed" in variant.spec["settings"]]
+    apart = [
+        *dict.fromkeys(variant.label for variant in seeded if variant.spec["settings"]["init_seed"] is None)
+    ]
     if not seeded:
         return "Nothing here has an init_seed. The built-in linear models share one start, at zero."
     if not apart:
@@ -115,37 +116,41 @@ def _starts(entries: Sequence[Entry]) -> str:
     )
 
 
-def distance(studio: Studio, entries: Sequence[Entry]) -> Chart | None:
-    looks, warnings = studio.legible([entry for entry in entries if PARAMETERS in entry.spec["record"]])
-    bands, sketched = studio.series.distances(list(looks))
+def distance(studio: Studio, variants: Sequence[Variant]) -> Chart | None:
+    looks, warnings = studio.legible(
+        [variant for variant in variants if PARAMETERS in variant.spec["record"]]
+    )
+    bands, sketched = series.distances(studio.snapshot, list(looks))
     if not bands:
         return None
     caption = (
         f"The Euclidean distance from each seed's parameters to the mean of the seeds' last ones. {BANDS}"
     )
     caption += " Long vectors were sketched, which keeps distances to about 1%." * sketched
-    if any(len(entry.done) == 1 for entry in bands):
+    if any(len(variant.done) == 1 for variant in bands):
         warnings.append("With one seed, the distance is to that seed's own last parameters.")
     panels = []
     for members, panel in _panels(looks, bands):
-        means = np.concatenate([bands[entry].moments.mean for entry in members])
+        means = np.concatenate([bands[variant].mean for variant in members])
         panel.y = scale(means.tolist(), 20) or {"rangemode": "tozero"}
         panels.append(panel)
     title = "Distance of the parameters from their final mean"
     return Chart("distance", title, caption, "round", "distance", panels, warnings, fact=_starts(list(bands)))
 
 
-def diagnostic_names(entries: Sequence[Entry]) -> list[str]:
-    return [*dict.fromkeys(name for entry in entries for name in entry.spec["record"] if name != PARAMETERS)]
+def diagnostic_names(variants: Sequence[Variant]) -> list[str]:
+    return [
+        *dict.fromkeys(name for variant in variants for name in variant.spec["record"] if name != PARAMETERS)
+    ]
 
 
-def diagnostic(studio: Studio, entries: Sequence[Entry], name: str | None = None) -> Chart | None:
-    names = diagnostic_names(entries)
+def diagnostic(studio: Studio, variants: Sequence[Variant], name: str | None = None) -> Chart | None:
+    names = diagnostic_names(variants)
     name = name or next(iter(names), "")
     if name not in names:
         return None
-    looks, warnings = studio.legible([entry for entry in entries if name in entry.spec["record"]])
-    panels = [panel for _, panel in _panels(looks, studio.series.diagnostic(list(looks), name))]
+    looks, warnings = studio.legible([variant for variant in variants if name in variant.spec["record"]])
+    panels = [panel for _, panel in _panels(looks, series.diagnostic(studio.snapshot, list(looks), name))]
     return (
         Chart(f"recorded-{name}", f"Recorded: {name}", BANDS, "round", name, panels, warnings)
         if panels
@@ -153,10 +158,10 @@ def diagnostic(studio: Studio, entries: Sequence[Entry], name: str | None = None
     )
 
 
-def setting_names(entries: Sequence[Entry]) -> list[str]:
+def setting_names(variants: Sequence[Variant]) -> list[str]:
     """The axes of the algorithms, then of the data sets."""
-    names = [name for entry in entries for name in entry.axes]
-    return list(dict.fromkeys(names + [name for entry in entries for name in entry.problem_axes]))
+    names = [name for variant in variants for name in variant.axes]
+    return list(dict.fromkeys(names + [name for variant in variants for name in variant.problem_axes]))
 
 
 def ordered(values: Sequence[Any]) -> list[Any]:
@@ -165,25 +170,25 @@ def ordered(values: Sequence[Any]) -> list[Any]:
     return sorted(distinct, key=lambda v: (0, v) if type(v) in (int, float) else (1, 0))
 
 
-def setting(studio: Studio, entries: Sequence[Entry], name: str | None = None) -> Chart | None:
+def setting(studio: Studio, variants: Sequence[Variant], name: str | None = None) -> Chart | None:
     """A panel holds all else fixed. Colour stands for the value here, since a panel has one algorithm."""
-    name = name or next(iter(setting_names(entries)), "")
-    swept = [entry for entry in entries if name in entry.axes]
+    name = name or next(iter(setting_names(variants)), "")
+    swept = [variant for variant in variants if name in variant.axes]
     own = bool(swept)
-    swept = swept or [entry for entry in entries if name in entry.problem_axes]
-    bands = _curves(studio, drawable(swept), "regret")
+    swept = swept or [variant for variant in variants if name in variant.problem_axes]
+    bands = studio.bands(drawable(swept), "regret")
     if not bands:
         return None
 
-    def value(entry: Entry) -> Any:
-        return (entry.axes if own else entry.problem_axes)[name]
+    def value(variant: Variant) -> Any:
+        return (variant.axes if own else variant.problem_axes)[name]
 
-    def panel_title(entry: Entry) -> str:
+    def panel_title(variant: Variant) -> str:
         if own:
-            return f"{titled(entry.algorithm, entry.axes, name)} on {entry.problem}"
-        return f"{entry.label} on {titled(entry.dataset, entry.problem_axes, name)}"
+            return f"{titled(variant.algorithm, variant.axes, name)} on {variant.problem}"
+        return f"{variant.label} on {titled(variant.dataset, variant.problem_axes, name)}"
 
-    values = ordered([value(entry) for entry in swept])
+    values = ordered([value(variant) for variant in swept])
     looks = {}
     for i, each in enumerate(map(wording.value, values)):
         place = i / max(len(values) - 1, 1) * (len(RAMP) - 1)
@@ -192,7 +197,9 @@ def setting(studio: Studio, entries: Sequence[Entry], name: str | None = None) -
     panels = [
         Panel(
             title,
-            band_traces([(entry, looks[wording.value(value(entry))], bands[entry]) for entry in members]),
+            band_traces(
+                [(variant, looks[wording.value(value(variant))], bands[variant]) for variant in members]
+            ),
             y={"rangemode": "nonnegative"},
         )
         for title, members in grouped(bands, panel_title).items()

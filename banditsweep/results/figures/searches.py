@@ -11,7 +11,7 @@ from banditsweep.manifest import PointSpec
 from banditsweep.results import wording
 from banditsweep.results.analysis import statistics
 from banditsweep.results.analysis.labels import grouped, titled
-from banditsweep.results.analysis.snapshot import Entry, Search
+from banditsweep.results.analysis.snapshot import Search, Variant
 from banditsweep.results.figures.chart import INK, Chart, Panel, Trace, escaped
 from banditsweep.results.figures.rounds import ordered
 from banditsweep.results.figures.style import SYMBOLS, Studio, gap_warnings, scale
@@ -48,20 +48,22 @@ def _unfinished(searches: Sequence[Search]) -> list[str]:
 
 
 def heatmap(
-    studio: Studio, entries: Sequence[Entry], x: str | None = None, y: str | None = None
+    studio: Studio, variants: Sequence[Variant], x: str | None = None, y: str | None = None
 ) -> Chart | None:
     panels, drawn = [], []
-    pairs = {entry: pair for entry in entries if (pair := _pair(list(entry.axes), x, y))}
-    slices = grouped(pairs, lambda e: f"{titled(e.algorithm, e.axes, *pairs[e])} on {e.problem}")
+    pairs = {variant: pair for variant in variants if (pair := _pair(list(variant.axes), x, y))}
+    slices = grouped(pairs, lambda v: f"{titled(v.algorithm, v.axes, *pairs[v])} on {v.problem}")
     for title, own in slices.items():
-        results = [(entry.axes, studio.regret(entry) if entry.complete else math.nan) for entry in own]
+        results = [
+            (variant.axes, studio.regret(variant) if variant.complete else math.nan) for variant in own
+        ]
         if panel := _heat_panel(
             title, f"after {own[0].rounds:,} rounds", results, _lowest(results), *pairs[own[0]]
         ):
             panels.append(panel)
             drawn += own
     searches = []
-    for search in studio.snapshot.searches_of(entries):
+    for search in studio.snapshot.searches_of(variants):
         if pair := _pair(names := _searched(search), x, y):
             rest = [name for name in names if name not in pair]
             note = _horizon(search) + f", best over {', '.join(rest)}" * bool(rest)
@@ -144,11 +146,7 @@ def _heat_panel(
         marker = {"color": regrets, "size": 9, "line": {"color": INK, "width": 0.4}, **HEAT}
         cell = {"type": "scatter", "mode": "markers", "marker": marker, "meta": meta, **at}
         cell["hovertemplate"] = "%{x:.3~g}, %{y:.3~g}: %{marker.color:,.4~r}<extra></extra>"
-        lowest = {
-            "type": "scatter",
-            "mode": "markers",
-            **{key: v[marked] for key, v in at.items()},
-        }
+        lowest = {"type": "scatter", "mode": "markers", **{key: v[marked] for key, v in at.items()}}
         lowest["marker"] = {"symbol": "square-open", "size": 17, "color": INK}
     return Panel(
         title,
@@ -168,8 +166,8 @@ def _ticks(values: Sequence[Any]) -> dict[str, Any]:
     return {"tickvals": list(range(len(words))), "ticktext": [escaped(word) for word in words]}
 
 
-def history(studio: Studio, entries: Sequence[Entry]) -> Chart | None:
-    searches = studio.snapshot.searches_of(entries)
+def history(studio: Studio, variants: Sequence[Variant]) -> Chart | None:
+    searches = studio.snapshot.searches_of(variants)
     labels = list(dict.fromkeys(search.label for search in searches))
     panels = []
     for (problem, horizon), members in grouped(searches, lambda s: (s.problem, _horizon(s))).items():
@@ -224,9 +222,9 @@ def importance(search: Search) -> dict[str, float]:
     return shares
 
 
-def importances(studio: Studio, entries: Sequence[Entry]) -> Chart | None:
+def importances(studio: Studio, variants: Sequence[Variant]) -> Chart | None:
     """With one searched setting there is nothing to compare."""
-    searches = [search for search in studio.snapshot.searches_of(entries) if len(_searched(search)) > 1]
+    searches = [search for search in studio.snapshot.searches_of(variants) if len(_searched(search)) > 1]
     bars = [
         (search, f"{search.label}: {name}", share)
         for search in searches

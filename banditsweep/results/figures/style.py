@@ -11,8 +11,8 @@ import numpy as np
 from banditsweep.results import wording
 from banditsweep.results.analysis.labels import grouped
 from banditsweep.results.analysis.provenance import SMOKE
-from banditsweep.results.analysis.series import Band, Series
-from banditsweep.results.analysis.snapshot import Entry, Snapshot, gap_notes
+from banditsweep.results.analysis.series import Band, played
+from banditsweep.results.analysis.snapshot import Snapshot, Variant, gap_notes
 from banditsweep.results.analysis.statistics import Estimate
 from banditsweep.results.figures.chart import Chart, Trace, escaped
 
@@ -63,9 +63,9 @@ class Studio:
 
     def __init__(self, snapshot: Snapshot) -> None:
         self.snapshot = snapshot
-        self.series = Series(snapshot)
+        self._bands: dict[Variant, dict[str, Band]] = {}
         self._algorithms: dict[str, Look] = {}
-        uses = {entry.algorithm: entry.spec["use"] for entry in snapshot.entries}
+        uses = {variant.algorithm: variant.spec["use"] for variant in snapshot.variants}
         grey = next((name for name, use in uses.items() if use == "random"), None)
         for i, name in enumerate(name for name in uses if name != grey):
             colour = COLOURS[i % len(COLOURS)]
@@ -75,73 +75,85 @@ class Studio:
             self._algorithms[grey] = Look(grey, GREY, "2px,3px", "circle-open", len(uses) + 1)
         self._variants = {
             (*key, label): number
-            for key, members in grouped(snapshot.entries, lambda e: (e.experiment, e.algorithm)).items()
-            for number, label in enumerate(dict.fromkeys(entry.label for entry in members))
+            for key, members in grouped(snapshot.variants, lambda v: (v.experiment, v.algorithm)).items()
+            for number, label in enumerate(dict.fromkeys(variant.label for variant in members))
         }
 
     def algorithm(self, name: str) -> Look:
         return self._algorithms.get(name) or Look(name, GREY, "solid", "circle", 0)
 
-    def look(self, entry: Entry) -> Look:
-        look = self._algorithms[entry.algorithm]
-        if entry.label == entry.algorithm:
+    def look(self, variant: Variant) -> Look:
+        look = self._algorithms[variant.algorithm]
+        if variant.label == variant.algorithm:
             return look
-        symbol = SYMBOLS[self._variants[entry.experiment, entry.algorithm, entry.label] % len(SYMBOLS)]
-        return replace(look, name=entry.label, symbol=symbol, marked=True)
+        symbol = SYMBOLS[self._variants[variant.experiment, variant.algorithm, variant.label] % len(SYMBOLS)]
+        return replace(look, name=variant.label, symbol=symbol, marked=True)
 
     def marked(self, chart: Chart) -> Chart:
         """A figure of a smoke run says so, wherever it is taken."""
         return replace(chart, warnings=[SMOKE, *chart.warnings]) if self.snapshot.manifest["smoke"] else chart
 
-    def regret(self, entry: Entry) -> float:
-        return statistics.fmean(self.snapshot.by_seed(entry, "regret").values())
+    def bands(self, variants: Sequence[Variant], name: str) -> dict[Variant, Band]:
+        """One of `played`'s curves, for those with a finished seed. Each variant is read only once."""
+        self._bands |= played(self.snapshot, [v for v in variants if v.done and v not in self._bands])
+        return {variant: self._bands[variant][name] for variant in variants if variant.done}
 
-    def legible(self, entries: Sequence[Entry]) -> tuple[dict[Entry, Look], list[str]]:
-        """The entries to draw, and warnings about those that lack seeds or are not drawn."""
-        finished = drawable(entries)
-        problems = grouped(finished, lambda entry: entry.problem).values()
-        if len({entry.label for entry in finished}) <= max(MOST_LINES, len({e.algorithm for e in finished})):
-            return {entry: self.look(entry) for entry in finished}, gap_warnings(entries)
+    def regret(self, variant: Variant) -> float:
+        return statistics.fmean(self.snapshot.by_seed(variant, "regret").values())
+
+    def legible(self, variants: Sequence[Variant]) -> tuple[dict[Variant, Look], list[str]]:
+        """The variants to draw, and warnings about those that lack seeds or are not drawn."""
+        finished = drawable(variants)
+        problems = grouped(finished, lambda v: v.problem).values()
+        if len({variant.label for variant in finished}) <= max(
+            MOST_LINES, len({v.algorithm for v in finished})
+        ):
+            return {variant: self.look(variant) for variant in finished}, gap_warnings(variants)
         best = [
-            min(variants, key=lambda entry: (not entry.complete, self.regret(entry)))
+            min(own, key=lambda variant: (not variant.complete, self.regret(variant)))
             for members in problems
-            for variants in grouped(members, lambda entry: entry.algorithm).values()
+            for own in grouped(members, lambda v: v.algorithm).values()
         ]
         warning = "Only each algorithm's best variant on each problem is drawn, which flatters it."
-        return {entry: self.algorithm(entry.algorithm) for entry in best}, [warning, *gap_warnings(entries)]
+        return {variant: self.algorithm(variant.algorithm) for variant in best}, [
+            warning,
+            *gap_warnings(variants),
+        ]
 
-    def dwarfing(self, entries: Sequence[Entry]) -> set[Entry]:
+    def dwarfing(self, variants: Sequence[Variant]) -> set[Variant]:
         """Those of one problem that would flatten the rest: `random`, and any far above the median."""
-        regrets = {entry: self.regret(entry) for entry in entries}
-        learners = {entry: regret for entry, regret in regrets.items() if entry.spec["use"] != "random"}
+        regrets = {variant: self.regret(variant) for variant in variants}
+        learners = {variant: regret for variant, regret in regrets.items() if variant.spec["use"] != "random"}
         if not learners or not max(learners.values()):
             return set()
         limit = 2 * statistics.median(learners.values()) or np.inf
         top = max(regret for regret in learners.values() if regret <= limit)
-        room = 1.8 if len(entries) > 6 else 3  # a few lines can still be told apart lower down
-        return {entry for entry, regret in regrets.items() if regret > room * top}
+        room = 1.8 if len(variants) > 6 else 3  # a few lines can still be told apart lower down
+        return {variant for variant, regret in regrets.items() if regret > room * top}
 
 
-def drawable(entries: Sequence[Entry]) -> list[Entry]:
+def drawable(variants: Sequence[Variant]) -> list[Variant]:
     """One that failed on any seed is not set beside one that did not: its survivors flatter it."""
-    sound = {entry.problem for entry in entries if entry.done and not entry.failed}
-    return [entry for entry in entries if entry.done and not (entry.failed and entry.problem in sound)]
+    sound = {variant.problem for variant in variants if variant.done and not variant.failed}
+    return [
+        variant for variant in variants if variant.done and not (variant.failed and variant.problem in sound)
+    ]
 
 
-def gap_warnings(entries: Sequence[Entry]) -> list[str]:
-    notes = gap_notes(entries)
-    if len(drawable(entries)) < sum(bool(entry.done) for entry in entries):
+def gap_warnings(variants: Sequence[Variant]) -> list[str]:
+    notes = gap_notes(variants)
+    if len(drawable(variants)) < sum(bool(variant.done) for variant in variants):
         notes.insert(0, "A variant that failed on any seed is not drawn beside the others.")
     more = f"{wording.count(len(notes) - 8, 'more gap')}: see `banditsweep status`."
     return [" ".join(notes[:8] + [more] * (len(notes) > 8))] if notes else []
 
 
-def band_traces(lines: Sequence[tuple[Entry, Look, Band]]) -> list[Trace]:
+def band_traces(lines: Sequence[tuple[Variant, Look, Band]]) -> list[Trace]:
     """Means over their intervals. All the bands go first, so that none veils a line."""
     bands, means = [], []
-    for entry, look, band in lines:
-        mean, half = band.moments.mean, band.moments.half
-        draw = partial(look.trace, entry.problem, entry.label)
+    for variant, look, band in lines:
+        mean, half = band.mean, band.half
+        draw = partial(look.trace, variant.problem, variant.label)
         if (known := np.isfinite(half)).any():
             edge: dict[str, Any] = {"x": band.rounds[known], "mode": "lines", "line": {"width": 0}}
             edge |= {"hoverinfo": "skip", "hovertemplate": None}

@@ -9,7 +9,7 @@ import numpy as np
 from banditsweep.errors import InputError, suggest
 from banditsweep.results import wording
 from banditsweep.results.analysis import statistics
-from banditsweep.results.analysis.snapshot import Entry, by_problem
+from banditsweep.results.analysis.snapshot import Variant, by_problem
 from banditsweep.results.analysis.statistics import Estimate
 from banditsweep.results.figures.chart import INK, MUTED, Chart, Panel, Trace
 from banditsweep.results.figures.standings import BARS, arm_families, arms_panel
@@ -21,95 +21,97 @@ MARK = "‡"
 PYTHON_LOOP = f"{MARK} ran in the Python loop, so its time is not comparable with a compiled algorithm's."
 
 
-def _timed_rows(studio: Studio, entries: Sequence[Entry]) -> list[int]:
+def _timed_rows(studio: Studio, variants: Sequence[Variant]) -> list[int]:
     """The rows of the store whose times may be shown together.
 
     A trial of an earlier format (`compiled` is null) ran on a slower engine, so it is never set beside a
     later one. If it shared its clock with others (`stack_size` is above 1), it has no time of its own.
     """
     sizes, compiled = studio.snapshot.column("stack_size"), studio.snapshot.column("compiled")
-    rows = [row for entry in entries for row in entry.done.values() if sizes[row] == 1]
+    rows = [row for variant in variants for row in variant.done.values() if sizes[row] == 1]
     return [row for row in rows if compiled[row] is not None] or rows
 
 
-def machines(studio: Studio, entries: Sequence[Entry]) -> Counter[str]:
+def machines(studio: Studio, variants: Sequence[Variant]) -> Counter[str]:
     """How many trials were timed on each kind of hardware."""
     hardware = studio.snapshot.column("hardware")
-    return Counter(hardware[row] for row in _timed_rows(studio, entries))
+    return Counter(hardware[row] for row in _timed_rows(studio, variants))
 
 
 def _timed(
-    studio: Studio, entries: Sequence[Entry], hardware: str | None
-) -> tuple[dict[Entry, Look], list[str], str]:
-    """The entries cut down to trials whose times may be compared; by default, on the commonest hardware."""
-    counts = machines(studio, entries)
+    studio: Studio, variants: Sequence[Variant], hardware: str | None
+) -> tuple[dict[Variant, Look], list[str], str]:
+    """The variants cut down to trials whose times may be compared; by default, on the commonest hardware."""
+    counts = machines(studio, variants)
     hardware = hardware or max(counts, key=counts.__getitem__, default="")
     kinds = studio.snapshot.column("hardware")
-    kept = {row for row in _timed_rows(studio, entries) if kinds[row] == hardware}
+    kept = {row for row in _timed_rows(studio, variants) if kinds[row] == hardware}
     looks, warnings = studio.legible(
-        [replace(e, done={seed: row for seed, row in e.done.items() if row in kept}) for e in entries]
+        [replace(v, done={seed: row for seed, row in v.done.items() if row in kept}) for v in variants]
     )
-    if marked := {look.name for entry, look in looks.items() if _is_in_python(studio, entry)}:
+    if marked := {look.name for variant, look in looks.items() if _is_in_python(studio, variant)}:
         looks = {
-            e: replace(look, name=look.name + f" {MARK}" * (look.name in marked)) for e, look in looks.items()
+            v: replace(look, name=look.name + f" {MARK}" * (look.name in marked)) for v, look in looks.items()
         }
         warnings.append(PYTHON_LOOP)
     said = f"Timed on {hardware}."
-    if others := sum(len(entry.done) for entry in entries) - counts[hardware]:
+    if others := sum(len(variant.done) for variant in variants) - counts[hardware]:
         said += f" Left out: {wording.count(others, 'trial')} from other hardware or from an earlier version."
     return looks, warnings, said
 
 
-def _is_in_python(studio: Studio, entry: Entry) -> bool:
-    return False in studio.snapshot.by_seed(entry, "compiled").values()
+def _is_in_python(studio: Studio, variant: Variant) -> bool:
+    return False in studio.snapshot.by_seed(variant, "compiled").values()
 
 
-def _is_split(studio: Studio, entry: Entry) -> bool:
+def _is_split(studio: Studio, variant: Variant) -> bool:
     """Whether its choosing and updating were timed apart."""
-    return None not in studio.snapshot.by_seed(entry, "select_seconds").values()
+    return None not in studio.snapshot.by_seed(variant, "select_seconds").values()
 
 
-def has_steps(studio: Studio, entry: Entry) -> bool:
+def has_steps(studio: Studio, variant: Variant) -> bool:
     """A plain class trains out of sight. Its steps are null, and in a store of format 1 they are 0."""
-    steps = studio.snapshot.by_seed(entry, "gradient_steps").values()
-    return bool(steps) and (all(steps) or ":" not in entry.spec["use"])
+    steps = studio.snapshot.by_seed(variant, "gradient_steps").values()
+    return bool(steps) and (all(steps) or ":" not in variant.spec["use"])
 
 
-def _counted(studio: Studio, entries: Sequence[Entry]) -> tuple[dict[Entry, Look], list[str], str]:
-    unknown = dict.fromkeys(entry for entry in entries if entry.done and not has_steps(studio, entry))
-    names = wording.listing([*dict.fromkeys(entry.label for entry in unknown)])
-    looks, warnings = studio.legible([entry for entry in entries if entry not in unknown])
+def _counted(studio: Studio, variants: Sequence[Variant]) -> tuple[dict[Variant, Look], list[str], str]:
+    unknown = dict.fromkeys(
+        variant for variant in variants if variant.done and not has_steps(studio, variant)
+    )
+    names = wording.listing([*dict.fromkeys(variant.label for variant in unknown)])
+    looks, warnings = studio.legible([variant for variant in variants if variant not in unknown])
     return looks, warnings, f"Left out, as their gradient steps are unknown: {names}." * bool(unknown)
 
 
-def _estimate(studio: Studio, entry: Entry, column: str, unit: float = 1) -> Estimate:
-    return statistics.estimate(np.array([*studio.snapshot.by_seed(entry, column).values()], float) * unit)
+def _estimate(studio: Studio, variant: Variant, column: str, unit: float = 1) -> Estimate:
+    return statistics.estimate(np.array([*studio.snapshot.by_seed(variant, column).values()], float) * unit)
 
 
-def _microseconds(studio: Studio, entry: Entry, part: str) -> Estimate:
-    return _estimate(studio, entry, PARTS[part], 1e6 / entry.rounds)
+def _microseconds(studio: Studio, variant: Variant, part: str) -> Estimate:
+    return _estimate(studio, variant, PARTS[part], 1e6 / variant.rounds)
 
 
-def time(studio: Studio, entries: Sequence[Entry], hardware: str | None = None) -> Chart | None:
-    looks, warnings, fact = _timed(studio, entries, hardware)
+def time(studio: Studio, variants: Sequence[Variant], hardware: str | None = None) -> Chart | None:
+    looks, warnings, fact = _timed(studio, variants, hardware)
     rows = list(dict.fromkeys(look.name for look in looks.values()))
-    is_split = all(_is_split(studio, entry) for entry in looks)
+    is_split = all(_is_split(studio, variant) for variant in looks)
     panels = []
     for members in by_problem(looks):
         traces: list[Trace] = []
-        problem, y = members[0].problem, [rows.index(looks[entry].name) for entry in members]
-        totals = [_microseconds(studio, entry, "in all") for entry in members]
-        hatching = {"shape": ["/" * _is_in_python(studio, entry) for entry in members], "solidity": 0.6}
+        problem, y = members[0].problem, [rows.index(looks[variant].name) for variant in members]
+        totals = [_microseconds(studio, variant, "in all") for variant in members]
+        hatching = {"shape": ["/" * _is_in_python(studio, variant) for variant in members], "solidity": 0.6}
         for part, opacity in ({"choosing": 1, "updating": 0.35} if is_split else {"in all": 0.75}).items():
             bar = {"type": "bar", "orientation": "h", "name": part, "legendgroup": part, "width": 0.66}
             key = Look(part, MUTED, "solid", "square", 0).tint(opacity)
             traces.append(bar | {"x": [None], "y": [None], "marker": {"color": key}, "showlegend": is_split})
             traces.append(
                 bar
-                | {"x": [_microseconds(studio, entry, part).mean for entry in members], "y": y}
+                | {"x": [_microseconds(studio, variant, part).mean for variant in members], "y": y}
                 | {
                     "marker": {
-                        "color": [looks[entry].tint(opacity) for entry in members],
+                        "color": [looks[variant].tint(opacity) for variant in members],
                         "pattern": hatching,
                     }
                 }
@@ -130,15 +132,15 @@ def time(studio: Studio, entries: Sequence[Entry], hardware: str | None = None) 
     return Chart("time", "Time per round", caption, "µs per round", "", panels, warnings, rows, fact)
 
 
-def time_by_arms(studio: Studio, entries: Sequence[Entry], hardware: str | None = None) -> Chart | None:
+def time_by_arms(studio: Studio, variants: Sequence[Variant], hardware: str | None = None) -> Chart | None:
     looks, warnings, fact = _timed(
-        studio, [e for own in arm_families(entries).values() for e in own], hardware
+        studio, [v for own in arm_families(variants).values() for v in own], hardware
     )
-    is_split = all(_is_split(studio, entry) for entry in looks)
+    is_split = all(_is_split(studio, variant) for variant in looks)
     panels = [
         arms_panel(
             f"{title}: {part}" if is_split else title,
-            {entry: _microseconds(studio, entry, part) for entry in members},
+            {variant: _microseconds(studio, variant, part) for variant in members},
             looks,
             timed=True,
         )
@@ -154,24 +156,24 @@ def time_by_arms(studio: Studio, entries: Sequence[Entry], hardware: str | None 
 
 
 def compute(
-    studio: Studio, entries: Sequence[Entry], cost: str | None = None, hardware: str | None = None
+    studio: Studio, variants: Sequence[Variant], cost: str | None = None, hardware: str | None = None
 ) -> Chart | None:
     """The cost is in seconds where trials have times of their own, and otherwise in gradient steps."""
-    cost = cost or ("seconds" if machines(studio, entries) else "gradient_steps")
+    cost = cost or ("seconds" if machines(studio, variants) else "gradient_steps")
     if cost not in COSTS:
         raise InputError(f"cost: there is no cost {cost!r}. {suggest(cost, COSTS)}")
     looks, warnings, fact = (
-        _timed(studio, entries, hardware) if cost == "seconds" else _counted(studio, entries)
+        _timed(studio, variants, hardware) if cost == "seconds" else _counted(studio, variants)
     )
-    every_seed = {(entry.problem, entry.label): entry for entry in entries}  # hardware limits only times
+    every_seed = {(v.problem, v.label): v for v in variants}  # hardware limits only times
     panels = []
     for members in by_problem(looks):
-        costs = {entry: _estimate(studio, entry, cost).mean for entry in members}
-        regrets = {e: _estimate(studio, every_seed[e.problem, e.label], "regret") for e in members}
-        whole = [entry for entry in members if entry.complete]
+        costs = {variant: _estimate(studio, variant, cost).mean for variant in members}
+        regrets = {v: _estimate(studio, every_seed[v.problem, v.label], "regret") for v in members}
+        whole = [variant for variant in members if variant.complete]
         if cost == "seconds":  # a time from the Python loop neither beats a compiled one nor loses to it
-            whole = [entry for entry in whole if not _is_in_python(studio, entry)] or whole
-        best = statistics.pareto_front([costs[e] for e in whole], [regrets[e].mean for e in whole])
+            whole = [variant for variant in whole if not _is_in_python(studio, variant)] or whole
+        best = statistics.pareto_front([costs[v] for v in whole], [regrets[v].mean for v in whole])
         front = Look("the front", GREY, "solid", "circle-open", 10_000).trace(
             members[0].problem,
             "the front",
@@ -186,9 +188,11 @@ def compute(
         front["line"] |= {"shape": "hv", "width": 1}
         front["marker"]["size"] = 16
         traces = [front]
-        for entry in members:
-            look, own = looks[entry], regrets[entry]
-            point = look.trace(entry.problem, entry.label, x=[costs[entry]], y=[own.mean], mode="markers")
+        for variant in members:
+            look, own = looks[variant], regrets[variant]
+            point = look.trace(
+                variant.problem, variant.label, x=[costs[variant]], y=[own.mean], mode="markers"
+            )
             point["marker"]["size"] = 9
             traces.append(point | {"error_y": error_bars([own], look.colour)})
         x, y = scale([*costs.values()]), scale([each.mean for each in regrets.values()])
@@ -196,7 +200,7 @@ def compute(
     if not panels:
         return None
     caption = f"{BARS} On the front, nothing is both cheaper and better."
-    if cost == "seconds" and len({_is_in_python(studio, entry) for entry in looks}) > 1:
+    if cost == "seconds" and len({_is_in_python(studio, variant) for variant in looks}) > 1:
         caption += f" It leaves out those marked {MARK}."
     x_title = f"{cost.replace('_', ' ')} per trial"
     return Chart(

@@ -96,20 +96,20 @@ def _draw(studio: Studio, sections: Sequence[Section], everything: bool) -> tupl
 def write_report(snapshot: Snapshot, formats: Sequence[str]) -> str:
     images.check(formats)
     studio = Studio(snapshot)
-    experiments = grouped(snapshot.entries, lambda entry: entry.experiment).values()
-    sections = [section(studio, entries) for entries in experiments]
+    experiments = grouped(snapshot.variants, lambda v: v.experiment).values()
+    sections = [section(studio, variants) for variants in experiments]
     gallery, charts = _draw(studio, sections, bool(formats))
     finished = snapshot.index["finished_at"].cast("int64").to_pylist()
     environment = jinja2.Environment(autoescape=True, undefined=jinja2.StrictUndefined, trim_blocks=True)
     page = environment.from_string(_asset("banditsweep.results.report", "report.html")).render(
         manifest=snapshot.manifest,
         sections=sections,
-        counts=status.counts(snapshot.entries),
+        counts=status.counts(snapshot.variants),
         failures=status.failures(snapshot),
-        winners=summaries.winners_grid(snapshot.searches),
-        gaps=gap_notes(snapshot.entries),
+        winners=summaries.winners_table(snapshot.searches),
+        gaps=gap_notes(snapshot.variants),
         provenance=provenance.machines(snapshot),
-        colours={entry.label: studio.look(entry).colour for entry in snapshot.entries},
+        colours={variant.label: studio.look(variant).colour for variant in snapshot.variants},
         date=f"{datetime.fromtimestamp(max(finished) / 1e6):%d %B %Y}".lstrip("0") if finished else "",
         version=__version__,
         smoke=provenance.SMOKE,

@@ -12,12 +12,12 @@ from banditsweep.results import wording
 from banditsweep.results.analysis import provenance
 from banditsweep.results.analysis.comparison import Score, across, compare, is_clear_win
 from banditsweep.results.analysis.labels import grouped
-from banditsweep.results.analysis.snapshot import Entry, by_problem
+from banditsweep.results.analysis.snapshot import Variant, by_problem
 from banditsweep.results.figures import rounds, searches, standings, timing
 from banditsweep.results.figures.chart import Chart
 from banditsweep.results.figures.style import GREY, Studio
 from banditsweep.results.tables import summaries
-from banditsweep.results.tables.formats import Grid
+from banditsweep.results.tables.formats import Table
 
 Drawing = Callable[[], Chart | None]
 
@@ -45,44 +45,44 @@ class Section:
     headline: str
     warnings: list[str]
     answers: list[Answer]
-    regret: Grid
-    across: Grid | None
+    regret: Table
+    across: Table | None
     drawings: list[Drawing]  # the most telling first
     charts: list[tuple[str, Chart]] = field(default_factory=list)  # those drawn, by their names in the page
     left_out: int = 0  # figures for which the page had no room
 
 
-def section(studio: Studio, entries: Sequence[Entry]) -> Section:
+def section(studio: Studio, variants: Sequence[Variant]) -> Section:
     snapshot = studio.snapshot
-    problems = compare(snapshot, entries)
+    problems = compare(snapshot, variants)
     answers = [_answer(studio, rivals) for rivals in problems]
-    contested = len(entries) > len(problems)
+    contested = len(variants) > len(problems)
     overall = across(snapshot, problems) if contested and len(problems) > 1 else []
     headline = _headline(answers) if contested else _unopposed(answers)
     if snapshot.manifest["smoke"]:
         headline, contested = "A smoke run names no winner.", False
     counts = [
         wording.count(
-            len({entry.label for entry in entries}),
-            "variant" if any(e.axes for e in entries) else "algorithm",
+            len({variant.label for variant in variants}),
+            "variant" if any(v.axes for v in variants) else "algorithm",
         ),
         wording.count(len(problems), "problem"),
-        wording.count(max(len(entry.spec["seeds"]) for entry in entries), "seed"),
+        wording.count(max(len(variant.spec["seeds"]) for variant in variants), "seed"),
     ]
     return Section(
-        entries[0].experiment,
+        variants[0].experiment,
         " · ".join(counts),
         headline,
-        [*_caveats(entries), *provenance.mixed_versions(snapshot, entries)],
+        [*_caveats(variants), *provenance.mixed_versions(snapshot, variants)],
         answers if contested else [],
-        summaries.regret_grid(problems),
-        summaries.across_grid(overall, problems) if overall else None,
-        list(_drawings(studio, entries)),
+        summaries.regret_table(problems),
+        summaries.across_table(overall, problems) if overall else None,
+        list(_drawings(studio, variants)),
     )
 
 
-def _caveats(entries: Sequence[Entry]) -> list[str]:
-    found = dict.fromkeys((caveat, entry.dataset) for entry in entries for caveat in entry.spec["caveats"])
+def _caveats(variants: Sequence[Variant]) -> list[str]:
+    found = dict.fromkeys((caveat, v.dataset) for v in variants for caveat in v.spec["caveats"])
     return [
         f"{wording.listing([dataset for _, dataset in pairs])}: {caveat}"
         for caveat, pairs in grouped(found, lambda pair: pair[0]).items()
@@ -90,16 +90,16 @@ def _caveats(entries: Sequence[Entry]) -> list[str]:
 
 
 def _answer(studio: Studio, rivals: Sequence[Score]) -> Answer:
-    problem, leaders = rivals[0].entry.problem, [score for score in rivals if score.best]
-    labels = tuple(score.entry.label for score in leaders)
-    if lacking := [score.entry for score in rivals if not score.entry.complete]:
-        reason = f"{wording.listing([entry.shortfall for entry in lacking], 3, '; ')}."
+    problem, leaders = rivals[0].variant.problem, [score for score in rivals if score.best]
+    labels = tuple(score.variant.label for score in leaders)
+    if lacking := [score.variant for score in rivals if not score.variant.complete]:
+        reason = f"{wording.listing([variant.shortfall for variant in lacking], 3, '; ')}."
         if len(rivals) - len(lacking) > 1:
             reason += f" First of those with every seed: {wording.listing(labels, 3, ' and ')}."
         return Answer(problem, reason=reason)
     best = leaders[0]
     behind = sorted(
-        ((s.entry.label, s.behind) for s in rivals if s.behind), key=lambda pair: pair[1].estimate.mean
+        ((s.variant.label, s.behind) for s in rivals if s.behind), key=lambda pair: pair[1].estimate.mean
     )
     if len(leaders) > 1:
         sureness, reason = "tie", "Their mean regrets are equal."
@@ -115,7 +115,7 @@ def _answer(studio: Studio, rivals: Sequence[Score]) -> Answer:
         close = [label for label, gap in behind if not gap.is_shown]
         sureness, reason = "close", f"Not shown to beat {wording.listing(close, 3)}."
     regret = wording.interval(best.estimate.mean, best.estimate.half)
-    colour = studio.look(best.entry).colour if len(leaders) == 1 else GREY
+    colour = studio.look(best.variant).colour if len(leaders) == 1 else GREY
     return Answer(problem, labels, colour, regret, sureness, reason)
 
 
@@ -157,13 +157,13 @@ def _headline(answers: Sequence[Answer]) -> str:
     return " ".join(sentences)
 
 
-def _drawings(studio: Studio, entries: Sequence[Entry]) -> Iterator[Drawing]:
-    few = _arm_extremes(entries)
+def _drawings(studio: Studio, variants: Sequence[Variant]) -> Iterator[Drawing]:
+    few = _arm_extremes(variants)
 
     def each_problem(draw: Callable[..., Chart | None], *options: object) -> Drawing:
         def drawing() -> Chart | None:
             chart = draw(studio, few, *options)
-            if chart and len(few) < len(entries):
+            if chart and len(few) < len(variants):
                 chart.caption += " Of the arm counts, only the smallest and the largest are drawn."
             return chart
 
@@ -171,26 +171,26 @@ def _drawings(studio: Studio, entries: Sequence[Entry]) -> Iterator[Drawing]:
 
     yield each_problem(rounds.regret)
     yield each_problem(standings.differences)
-    yield partial(standings.arms, studio, entries)
-    machines = timing.machines(studio, entries)
-    is_timed = bool(machines) and _has_news_of_time(studio, entries)
+    yield partial(standings.arms, studio, variants)
+    machines = timing.machines(studio, variants)
+    is_timed = bool(machines) and _has_news_of_time(studio, variants)
     for i, hardware in enumerate(machines):
         drawings = [each_problem(timing.time, hardware)] * is_timed
-        drawings.append(partial(timing.time_by_arms, studio, entries, hardware))
+        drawings.append(partial(timing.time_by_arms, studio, variants, hardware))
         if is_timed and len(by_problem(few)) < len(few):  # a single point has no front
             drawings.append(each_problem(timing.compute, "seconds", hardware))
         yield from (partial(_renamed, drawing, f"-{i + 1}" * bool(i), "") for drawing in drawings)
     steps = studio.snapshot.column("gradient_steps")
     spent = {
-        (e.problem, e.algorithm, steps[min(e.done.values())]) for e in few if timing.has_steps(studio, e)
+        (v.problem, v.algorithm, steps[min(v.done.values())]) for v in few if timing.has_steps(studio, v)
     }
     # Steps are a fair cost only within one algorithm, so they are shown where its variants differ in them.
     if not is_timed and len(spent) > len({(problem, algorithm) for problem, algorithm, _ in spent}):
         yield each_problem(timing.compute, "gradient_steps")
     yield each_problem(rounds.distance)
-    for name in rounds.diagnostic_names(entries):
+    for name in rounds.diagnostic_names(variants):
         yield each_problem(rounds.diagnostic, name)
-    for name in dict.fromkeys(name for entry in entries for name in entry.axes):
+    for name in dict.fromkeys(name for variant in variants for name in variant.axes):
         yield each_problem(rounds.setting, name)
     yield each_problem(rounds.optimal)
     yield each_problem(_reward)
@@ -198,35 +198,38 @@ def _drawings(studio: Studio, entries: Sequence[Entry]) -> Iterator[Drawing]:
     own = {
         search.spec["name"]
         for search in studio.snapshot.searches
-        if search.experiment == entries[0].experiment
+        if search.experiment == variants[0].experiment
     }
-    unborrowed = [e if e.spec["study"] in own else replace(e, spec=e.spec | {"study": None}) for e in entries]
-    for algorithm, members in grouped(unborrowed, lambda entry: entry.algorithm).items():
+    unborrowed = [
+        v if v.spec["study"] in own else replace(v, spec=v.spec | {"study": None}) for v in variants
+    ]
+    for algorithm, members in grouped(unborrowed, lambda v: v.algorithm).items():
         yield partial(_renamed, partial(searches.heatmap, studio, members), f"-{algorithm}", f": {algorithm}")
     yield partial(searches.history, studio, unborrowed)
     yield partial(searches.importances, studio, unborrowed)
 
 
-def _has_news_of_time(studio: Studio, entries: Sequence[Entry]) -> bool:
+def _has_news_of_time(studio: Studio, variants: Sequence[Variant]) -> bool:
     """Whether it asks to be timed, or compares algorithms that no earlier experiment's figures have timed."""
-    if entries[0].spec["solo"]:
+    if variants[0].spec["solo"]:
         return True
-    own = {(entry.dataset, entry.algorithm) for entry in entries}
+    own = {(v.dataset, v.algorithm) for v in variants}
     if len(own) == len({dataset for dataset, _ in own}):
         return False
-    earlier = takewhile(lambda entry: entry.experiment != entries[0].experiment, studio.snapshot.entries)
+    earlier = takewhile(lambda v: v.experiment != variants[0].experiment, studio.snapshot.variants)
     return not any(
-        own <= {(entry.dataset, entry.algorithm) for entry in theirs} and timing.machines(studio, theirs)
-        for theirs in grouped(earlier, lambda entry: entry.experiment).values()
+        own <= {(v.dataset, v.algorithm) for v in theirs} and timing.machines(studio, theirs)
+        for theirs in grouped(earlier, lambda v: v.experiment).values()
     )
 
 
-def _reward(studio: Studio, entries: Sequence[Entry]) -> Chart | None:
+def _reward(studio: Studio, variants: Sequence[Variant]) -> Chart | None:
     """Where the right arm pays 1 and the others nothing, this would be the share of optimal choices again."""
-    curves = studio.series.curves(list(studio.legible(entries)[0])).values()
-    if all(np.allclose(bands["reward"].moments.mean, bands["optimal"].moments.mean) for bands in curves):
+    drawn = list(studio.legible(variants)[0])
+    rewards, optimal = studio.bands(drawn, "reward"), studio.bands(drawn, "optimal")
+    if all(np.allclose(rewards[variant].mean, optimal[variant].mean) for variant in rewards):
         return None
-    return rounds.reward(studio, entries)
+    return rounds.reward(studio, variants)
 
 
 def _renamed(drawing: Drawing, name: str, title: str) -> Chart | None:
@@ -234,11 +237,11 @@ def _renamed(drawing: Drawing, name: str, title: str) -> Chart | None:
     return chart and replace(chart, name=chart.name + name, title=chart.title + title)
 
 
-def _arm_extremes(entries: Sequence[Entry]) -> list[Entry]:
+def _arm_extremes(variants: Sequence[Variant]) -> list[Variant]:
     """Ten arm counts would fill every figure with near copies, and they have figures of their own."""
     middling = set()
-    for members in standings.arm_families(entries).values():
-        counts = sorted({entry.spec["arms"] for entry in members})
+    for members in standings.arm_families(variants).values():
+        counts = sorted({variant.spec["arms"] for variant in members})
         if len(counts) > 3:
-            middling |= {entry for entry in members if entry.spec["arms"] in counts[1:-1]}
-    return [entry for entry in entries if entry not in middling]
+            middling |= {variant for variant in members if variant.spec["arms"] in counts[1:-1]}
+    return [variant for variant in variants if variant not in middling]

@@ -24,7 +24,7 @@ class Cell:
 
 
 @dataclass(slots=True)
-class Grid:
+class Table:
     title: str
     header: list[str]
     rows: list[list[Cell]]
@@ -53,52 +53,52 @@ def padded(cell: str, width: int, right: bool) -> str:
     return space + cell if right else cell + space
 
 
-def _blocks(grid: Grid, widths: Sequence[int], room: int) -> list[list[int]]:
+def _blocks(table: Table, widths: Sequence[int], room: int) -> list[list[int]]:
     """The columns in groups that fit side by side. Each group repeats the labels."""
-    labels = list(range(grid.labels))
+    labels = list(range(table.labels))
     blocks = [labels.copy()]
-    for column in range(grid.labels, len(widths)):
-        if len(blocks[-1]) > grid.labels and sum(widths[i] + 2 for i in [*blocks[-1], column]) > room:
+    for column in range(table.labels, len(widths)):
+        if len(blocks[-1]) > table.labels and sum(widths[i] + 2 for i in [*blocks[-1], column]) > room:
             blocks.append(labels.copy())
         blocks[-1].append(column)
     return blocks
 
 
-def text(grid: Grid, room: int = TEXT_WIDTH) -> str:
-    marked = {i for row in grid.rows for i, cell in enumerate(row) if cell.mark or cell.gaps}
+def text(table: Table, room: int = TEXT_WIDTH) -> str:
+    marked = {i for row in table.rows for i, cell in enumerate(row) if cell.mark or cell.gaps}
 
     def shown(column: int, cell: Cell) -> str:
         sign = "†" if cell.gaps else {"best": "*", "tied": "~", "": " "}[cell.mark]
         return one_line(cell.text) + f" {sign}" * (column in marked)
 
-    rows = [[shown(*each) for each in enumerate(row)] for row in [[*map(Cell, grid.header)], *grid.rows]]
+    rows = [[shown(*each) for each in enumerate(row)] for row in [[*map(Cell, table.header)], *table.rows]]
     widths = [max(map(cell_len, column)) for column in zip(*rows, strict=True)]
     rows.insert(1, ["-" * width for width in widths])
 
     parts = [
         "\n".join(
-            "  ".join(padded(row[i], widths[i], i >= grid.labels) for i in block).rstrip() for row in rows
+            "  ".join(padded(row[i], widths[i], i >= table.labels) for i in block).rstrip() for row in rows
         )
-        for block in _blocks(grid, widths, room)
+        for block in _blocks(table, widths, room)
     ]
-    notes = "\n".join(map(one_line, grid.key("*", "~")))
-    return "\n\n".join(filter(None, [one_line(grid.title), *parts, notes]))
+    notes = "\n".join(map(one_line, table.key("*", "~")))
+    return "\n\n".join(filter(None, [one_line(table.title), *parts, notes]))
 
 
 def _markdown_text(words: str) -> str:
     return re.sub(r"[\\`*\[\]<>|&$~#]|(?<![^\W_])_|_(?![^\W_])", r"\\\g<0>", one_line(words))
 
 
-def markdown(grid: Grid) -> str:
+def markdown(table: Table) -> str:
     def shown(cell: Cell) -> str:
         stars = {"best": "**", "tied": "*", "": ""}[cell.mark]
         return stars + _markdown_text(cell.text) + stars + " †" * cell.gaps
 
-    rule = [":--" if i < grid.labels else "--:" for i in range(len(grid.header))]
-    rows = [[*map(_markdown_text, grid.header)], rule, *([*map(shown, row)] for row in grid.rows)]
-    table = "\n".join(f"| {' | '.join(row)} |" for row in rows)
-    notes = " ".join(map(_markdown_text, grid.key("Bold:", "italic:")))
-    return "\n\n".join(filter(None, [_markdown_text(grid.title), table, notes]))
+    alignment = [":--" if i < table.labels else "--:" for i in range(len(table.header))]
+    rows = [[*map(_markdown_text, table.header)], alignment, *([*map(shown, row)] for row in table.rows)]
+    body = "\n".join(f"| {' | '.join(row)} |" for row in rows)
+    notes = " ".join(map(_markdown_text, table.key("Bold:", "italic:")))
+    return "\n\n".join(filter(None, [_markdown_text(table.title), body, notes]))
 
 
 _GREEK = (
@@ -139,31 +139,31 @@ def _latex_text(words: str) -> str:
     return re.sub(r"(?:^|(?<=[ (]))-(?=\d)", "$-$", words)
 
 
-def latex(grid: Grid) -> str:
+def latex(table: Table) -> str:
     """Needs the booktabs package. A table too wide for a page is split, and so is one too long."""
-    if len(grid.rows) > LATEX_ROWS:
-        pages = (grid.rows[start : start + LATEX_ROWS] for start in range(0, len(grid.rows), LATEX_ROWS))
-        titles = chain([grid.title], repeat(f"{grid.title} (continued)"))
-        return "\n\n".join(latex(replace(grid, title=next(titles), rows=rows)) for rows in pages)
+    if len(table.rows) > LATEX_ROWS:
+        pages = (table.rows[start : start + LATEX_ROWS] for start in range(0, len(table.rows), LATEX_ROWS))
+        titles = chain([table.title], repeat(f"{table.title} (continued)"))
+        return "\n\n".join(latex(replace(table, title=next(titles), rows=rows)) for rows in pages)
 
     def shown(cell: Cell) -> str:
         words = _latex_text(cell.text + "†" * cell.gaps)
         return {"best": rf"\textbf{{{words}}}", "tied": rf"\underline{{{words}}}", "": words}[cell.mark]
 
-    rows = [[*map(Cell, grid.header)], *grid.rows]
+    rows = [[*map(Cell, table.header)], *table.rows]
     widths = [max(len(cell.text) for cell in column) for column in zip(*rows, strict=True)]
-    caption = " ".join([f"{grid.title}.", *grid.key("Bold:", "underlined:")])
+    caption = " ".join([f"{table.title}.", *table.key("Bold:", "underlined:")])
     tabulars = []
-    for block in _blocks(grid, widths, LATEX_WIDTH):
+    for block in _blocks(table, widths, LATEX_WIDTH):
         header, *body = (" & ".join(shown(row[i]) for i in block) + r" \\" for row in rows)
-        columns = "".join("l" if i < grid.labels else "r" for i in block)
+        columns = "".join("l" if i < table.labels else "r" for i in block)
         lines = [rf"\begin{{tabular}}{{{columns}}}", r"\toprule", header, r"\midrule", *body, r"\bottomrule"]
         tabulars.append("\n".join([*lines, r"\end{tabular}"]))
     opening = [r"\begin{table}", r"\centering\small", rf"\caption{{{_latex_text(caption)}}}"]
     return "\n".join([*opening, "\n\\par\\medskip\n".join(tabulars), r"\end{table}"])
 
 
-WRITERS: dict[str, Callable[[Grid], str]] = {"text": text, "markdown": markdown, "latex": latex}
+WRITERS: dict[str, Callable[[Table], str]] = {"text": text, "markdown": markdown, "latex": latex}
 
 
 def csv_lines(rows: Iterable[Iterable[Any]]) -> str:

@@ -13,17 +13,17 @@ from banditsweep.results import wording
 from banditsweep.results.analysis.comparison import Overall, Score, across, compare
 from banditsweep.results.analysis.labels import grouped
 from banditsweep.results.analysis.provenance import warnings
-from banditsweep.results.analysis.snapshot import Entry, Search, Snapshot, gap_notes
+from banditsweep.results.analysis.snapshot import Search, Snapshot, Variant, gap_notes
 from banditsweep.results.store.folder import log
 from banditsweep.results.tables import formats
-from banditsweep.results.tables.formats import Cell, Grid
+from banditsweep.results.tables.formats import Cell, Table
 
 FORMATS = ("text", "markdown", "csv", "latex")
 Problems = Sequence[Sequence[Score]]  # of one experiment
 
 
 def _seeds(problems: Problems) -> str:
-    n = max(len(score.entry.spec["seeds"]) for rivals in problems for score in rivals)
+    n = max(len(score.variant.spec["seeds"]) for rivals in problems for score in rivals)
     return f"mean ± 95% interval over {n:,} seeds" if n > 1 else "one seed, so no intervals or tests"
 
 
@@ -35,7 +35,8 @@ def _horizon(problems: Problems) -> str:
 def _crossed(problems: Problems) -> list[list[Cell]]:
     """A row for each variant and a column for each problem."""
     columns = [
-        dict(zip((s.entry.label for s in rivals), _regret_cells(rivals), strict=True)) for rivals in problems
+        dict(zip((s.variant.label for s in rivals), _regret_cells(rivals), strict=True))
+        for rivals in problems
     ]
     labels = dict.fromkeys(label for column in columns for label in column)
     return [[Cell(label), *(column.get(label, Cell("")) for column in columns)] for label in labels]
@@ -43,69 +44,69 @@ def _crossed(problems: Problems) -> list[list[Cell]]:
 
 def _regret_cells(rivals: Sequence[Score]) -> list[Cell]:
     """A variant with no rival that has all its seeds takes no mark."""
-    is_contested = sum(score.entry.complete for score in rivals) > 1
+    is_contested = sum(score.variant.complete for score in rivals) > 1
     places = wording.decimals(score.estimate.mean for score in rivals)
     return [
         Cell(
             wording.interval(score.estimate.mean, score.estimate.half, places),
             "best" if score.best and is_contested else "tied" if score.tied else "",
-            not score.entry.complete,
+            not score.variant.complete,
         )
         for score in rivals
     ]
 
 
-def regret_grid(problems: Problems) -> Grid:
-    notes = gap_notes(score.entry for rivals in problems for score in rivals)
+def regret_table(problems: Problems) -> Table:
+    notes = gap_notes(score.variant for rivals in problems for score in rivals)
     if len(horizons := grouped(problems, lambda rivals: rivals[0].round)) > 1:
         usual = max(horizons, key=lambda rounds: len(horizons[rounds]))
-        others = [f"{r[0].round:,} on {r[0].entry.problem}" for r in problems if r[0].round != usual]
+        others = [f"{r[0].round:,} on {r[0].variant.problem}" for r in problems if r[0].round != usual]
         notes.insert(0, f"Rounds: {usual:,}, but {', '.join(others)}.")
-    title = f"{problems[0][0].entry.experiment}: cumulative regret {_horizon(problems)}, {_seeds(problems)}"
-    header = ["algorithm", *(rivals[0].entry.problem for rivals in problems)]
-    return Grid(title, header, _crossed(problems), notes=notes)
+    title = f"{problems[0][0].variant.experiment}: cumulative regret {_horizon(problems)}, {_seeds(problems)}"
+    header = ["algorithm", *(rivals[0].variant.problem for rivals in problems)]
+    return Table(title, header, _crossed(problems), notes=notes)
 
 
-def singles_grid(scores: Sequence[Score]) -> Grid:
+def singles_table(scores: Sequence[Score]) -> Table:
     """Experiments of one variant on one problem: a row each, where a table each would have one cell."""
     rows = []
     for score in scores:
-        entry = score.entry
+        variant = score.variant
         sizes = f"{score.round:,}", f"{score.estimate.n:,}"
-        words = entry.experiment, entry.problem, entry.label, *sizes
+        words = variant.experiment, variant.problem, variant.label, *sizes
         rows.append([*map(Cell, words), *_regret_cells([score])])
     header = ["experiment", "problem", "algorithm", "rounds", "seeds", "regret"]
-    notes = gap_notes(score.entry for score in scores)
-    return Grid("Cumulative regret, mean ± 95% interval over seeds", header, rows, 3, notes)
+    notes = gap_notes(score.variant for score in scores)
+    return Table("Cumulative regret, mean ± 95% interval over seeds", header, rows, 3, notes)
 
 
-def difference_grid(problems: Problems) -> Grid | None:
+def difference_table(problems: Problems) -> Table | None:
     rows, baseline = [], ""
     for rivals in problems:
-        compared = [(score.entry, score.versus) for score in rivals if score.versus]
+        compared = [(score.variant, score.versus) for score in rivals if score.versus]
         places = wording.decimals(gap.estimate.mean for _, gap in compared)
-        for entry, gap in compared:
+        for variant, gap in compared:
             baseline = gap.other.label
             amount = wording.interval(gap.estimate.mean, gap.estimate.half, places, signed=True)
             words = [str(gap.estimate.n), wording.p_value(gap.p_holm), gap.verdict]
-            lacking = not (entry.complete and gap.other.complete)
+            lacking = not (variant.complete and gap.other.complete)
             rows.append(
-                [Cell(entry.problem), Cell(entry.label), Cell(amount, gaps=lacking), *map(Cell, words)]
+                [Cell(variant.problem), Cell(variant.label), Cell(amount, gaps=lacking), *map(Cell, words)]
             )
     if not rows:
         return None
-    experiment = problems[0][0].entry.experiment
+    experiment = problems[0][0].variant.experiment
     title = (
         f"{experiment}: regret less that of {baseline} {_horizon(problems)}, paired by seed, ± 95% interval"
     )
     note = "Negative is better. Pairs are the seeds that both finished. p is Holm-corrected by problem."
-    if any(score.entry.failed for rivals in problems for score in rivals):
+    if any(score.variant.failed for rivals in problems for score in rivals):
         note += " A variant that failed on any seed gets no verdict."
-    return Grid(title, ["problem", "algorithm", "difference", "pairs", "p", "verdict"], rows, 2, [note])
+    return Table(title, ["problem", "algorithm", "difference", "pairs", "p", "verdict"], rows, 2, [note])
 
 
-def across_grid(overall: Sequence[Overall], problems: Problems) -> Grid:
-    entries = [score.entry for rivals in problems for score in rivals]
+def across_table(overall: Sequence[Overall], problems: Problems) -> Table:
+    variants = [score.variant for rivals in problems for score in rivals]
     relative = any(math.isfinite(row.iqm) for row in overall)
     rows = []
     for row in overall:
@@ -124,13 +125,13 @@ def across_grid(overall: Sequence[Overall], problems: Problems) -> Grid:
         else "Relative regret needs the algorithm random, with every seed and some regret on each problem.",
     ]
     ranked = {row.variant for row in overall}
-    if unranked := list(dict.fromkeys(entry.label for entry in entries if entry.label not in ranked)):
+    if unranked := list(dict.fromkeys(variant.label for variant in variants if variant.label not in ranked)):
         notes.append(f"Not ranked, for want of a result on every problem: {wording.listing(unranked)}.")
     header = ["algorithm", "mean rank", "wins", *["relative regret", "IQM"] * relative]
     title = (
-        f"{entries[0].experiment}: across {wording.count(overall[0].problems if overall else 0, 'problem')}"
+        f"{variants[0].experiment}: across {wording.count(overall[0].problems if overall else 0, 'problem')}"
     )
-    return Grid(title, header, rows, notes=notes + gap_notes(entries))
+    return Table(title, header, rows, notes=notes + gap_notes(variants))
 
 
 def winner_row(search: Search) -> dict[str, Any]:
@@ -162,7 +163,7 @@ def winner_row(search: Search) -> dict[str, Any]:
     }
 
 
-def winners_grid(searches: Sequence[Search]) -> Grid:
+def winners_table(searches: Sequence[Search]) -> Table:
     rows = []
     winners = [winner_row(search) for search in searches]
     several = len({search.experiment for search in searches}) > 1
@@ -198,7 +199,7 @@ def winners_grid(searches: Sequence[Search]) -> Grid:
     if flattered := list(dict.fromkeys(row["variant"] for row in winners if row["on_reported_seeds"])):
         notes.append(f"Tuned on the reported seeds, which flatters them: {wording.listing(flattered)}.")
     header = ["experiment"] * several + ["problem", "algorithm", "winner", "search", "regret"]
-    return Grid(
+    return Table(
         "Settings chosen by tuning, with their regret in the search", header, rows, len(header) - 1, notes
     )
 
@@ -225,10 +226,10 @@ def winners_toml(searches: Sequence[Search]) -> str:
     return "\n".join(lines)
 
 
-def _places(chosen: Sequence[Entry], among: Sequence[Entry]) -> str:
+def _places(chosen: Sequence[Variant], among: Sequence[Variant]) -> str:
     """The problems of `chosen`, with their experiments where there are several."""
-    several = len({entry.experiment for entry in among}) > 1
-    return wording.listing([*dict.fromkeys(e.problem + f" in {e.experiment}" * several for e in chosen)], 12)
+    several = len({variant.experiment for variant in among}) > 1
+    return wording.listing([*dict.fromkeys(v.problem + f" in {v.experiment}" * several for v in chosen)], 12)
 
 
 def _csv(rows: Sequence[dict[str, Any]]) -> str:
@@ -240,9 +241,9 @@ def _csv(rows: Sequence[dict[str, Any]]) -> str:
     return formats.csv_lines([header, *plain]).removesuffix("\n")
 
 
-def table(
+def table_text(
     snapshot: Snapshot,
-    entries: Sequence[Entry],
+    variants: Sequence[Variant],
     format: str = "text",
     baseline: str | None = None,
     at: int | None = None,
@@ -252,7 +253,7 @@ def table(
     """Regret, or else the winners or the standings across problems. As text, regret has the winners too."""
     if format not in FORMATS:
         raise InputError(f"format: there is no format {format!r}. {suggest(format, FORMATS)}")
-    searches = snapshot.searches_of(entries)
+    searches = snapshot.searches_of(variants)
     if winners:
         if overall or baseline is not None or at is not None:
             raise InputError("winners: it cannot go with baseline, at or across. Drop one.")
@@ -260,38 +261,38 @@ def table(
             raise InputError("winners: nothing here was tuned. Give an algorithm `tune = true`.")
         if format == "csv":
             return _csv([winner_row(search) for search in searches])
-        grid = winners_grid(searches)
-        grid.notes += warnings(snapshot, [])
-        shown = formats.WRITERS[format](grid)
+        table = winners_table(searches)
+        table.notes += warnings(snapshot, [])
+        shown = formats.WRITERS[format](table)
         has_winner = any(search.spec["winner"] is not None for search in searches)
         return f"{shown}\n\n{winners_toml(searches)}" if format == "text" and has_winner else shown
     if overall and baseline is not None:
         raise InputError("across: it compares with random, so it cannot go with a baseline. Drop one.")
-    problems = compare(snapshot, entries, at, baseline)
+    problems = compare(snapshot, variants, at, baseline)
     if format == "csv":
-        for warning in warnings(snapshot, entries):  # a file of rows has no place for them
+        for warning in warnings(snapshot, variants):  # a file of rows has no place for them
             log.warning(warning)
         if overall:
             return _csv([asdict(row) for row in across(snapshot, problems)])
         return _csv([score.summary() | score.difference() for rivals in problems for score in rivals])
-    experiments = grouped(problems, lambda rivals: rivals[0].entry.experiment)
+    experiments = grouped(problems, lambda rivals: rivals[0].variant.experiment)
     scores = [score for rivals in problems for score in rivals]
     if len(scores) == len(experiments) > 1 and not overall:
-        grids = [singles_grid(scores)]
-        grids[0].notes += warnings(snapshot, entries)
+        tables = [singles_table(scores)]
+        tables[0].notes += warnings(snapshot, variants)
     else:
-        grids = [
-            across_grid(across(snapshot, own), own) if overall else regret_grid(own)
+        tables = [
+            across_table(across(snapshot, own), own) if overall else regret_table(own)
             for own in experiments.values()
         ]
-        for grid, own in zip(grids, experiments.values(), strict=True):
-            grid.notes += warnings(snapshot, [score.entry for rivals in own for score in rivals])
-    if short := [entry for entry in entries if at and entry.rounds < at]:
-        grids[-1].notes.append(f"Left out, as they end sooner: {_places(short, entries)}.")
+        for table, own in zip(tables, experiments.values(), strict=True):
+            table.notes += warnings(snapshot, [score.variant for rivals in own for score in rivals])
+    if short := [variant for variant in variants if at and variant.rounds < at]:
+        tables[-1].notes.append(f"Left out, as they end sooner: {_places(short, variants)}.")
     if baseline is not None:
-        grids += filter(None, map(difference_grid, experiments.values()))
-        if apart := [s.entry for s in scores if not s.versus and s.entry.label != baseline]:
-            grids[-1].notes.append(f"Not compared, for want of {baseline}: {_places(apart, entries)}.")
+        tables += filter(None, map(difference_table, experiments.values()))
+        if apart := [s.variant for s in scores if not s.versus and s.variant.label != baseline]:
+            tables[-1].notes.append(f"Not compared, for want of {baseline}: {_places(apart, variants)}.")
     if format == "text" and searches and not overall:
-        grids.append(winners_grid(searches))
-    return "\n\n".join(formats.WRITERS[format](grid) for grid in grids)
+        tables.append(winners_table(searches))
+    return "\n\n".join(formats.WRITERS[format](table) for table in tables)

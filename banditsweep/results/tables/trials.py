@@ -7,7 +7,7 @@ import pyarrow as pa
 import pyarrow.compute as pc
 import pyarrow.parquet as pq
 
-from banditsweep.results.analysis.snapshot import Entry, Search, Snapshot
+from banditsweep.results.analysis.snapshot import Search, Snapshot, Variant
 from banditsweep.results.store import Folder, layout
 from banditsweep.results.tables.columns import SettingColumns
 
@@ -25,14 +25,14 @@ _REPORTED = [("solo", pa.bool_()), ("study", pa.string())]
 _SEARCHED = [("study", pa.string()), ("point", pa.int64()), ("winner", pa.bool_())]
 
 # A variant or a search's point: what it belongs to, its settings, its other columns, and its trials' ids.
-_Group = tuple[Entry | Search, dict[str, Any], dict[str, Any], list[str]]
+_Group = tuple[Variant | Search, dict[str, Any], dict[str, Any], list[str]]
 
 
 def trials_table(snapshot: Snapshot) -> pa.Table:
     groups: list[_Group] = []
-    for entry in snapshot.entries:
-        own = {name: entry.spec.get(name) for name in ("rounds", "solo", "study", "error")}
-        groups.append((entry, entry.spec["settings"], own, entry.spec["trial_ids"]))
+    for variant in snapshot.variants:
+        own = {name: variant.spec.get(name) for name in ("rounds", "solo", "study", "error")}
+        groups.append((variant, variant.spec["settings"], own, variant.spec["trial_ids"]))
     return _table(snapshot, groups, _REPORTED)
 
 
