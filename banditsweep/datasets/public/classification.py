@@ -9,7 +9,7 @@ import numpy as np
 
 from banditsweep.datasets.cache import Prepared, cached
 from banditsweep.datasets.problem import Problem
-from banditsweep.datasets.public.downloads import RawFile, Source
+from banditsweep.datasets.public.downloads import Mirror, RawFile
 from banditsweep.datasets.public.images import deskew
 from banditsweep.datasets.rows import ORDINAL_HELP, SCALING_HELP, Rows, RowSet, encode_categories
 from banditsweep.datasets.scaling import Scaling
@@ -46,14 +46,14 @@ class Classification(RowSet):
 
 def _uci(name: str, sha256: str, folder: str, archive: str, packing: str = "", *mirrors: str) -> RawFile:
     site, served = "https://archive.ics.uci.edu", name.partition("/")[2] + packing
-    direct = Source(f"{site}/ml/machine-learning-databases/{folder}/{served}")
-    zipped = Source(f"{site}/static/public/{archive}.zip", member=served)
-    return RawFile(name, sha256, (direct, zipped, *map(Source, mirrors)))
+    direct = Mirror(f"{site}/ml/machine-learning-databases/{folder}/{served}")
+    zipped = Mirror(f"{site}/static/public/{archive}.zip", member=served)
+    return RawFile(name, sha256, (direct, zipped, *map(Mirror, mirrors)))
 
 
 def _mnist(name: str, sha256: str) -> RawFile:
     sites = ("https://ossci-datasets.s3.amazonaws.com", "https://storage.googleapis.com/cvdf-datasets")
-    return RawFile(f"mnist/{name}", sha256, tuple(Source(f"{site}/mnist/{name}.gz") for site in sites))
+    return RawFile(f"mnist/{name}", sha256, tuple(Mirror(f"{site}/mnist/{name}.gz") for site in sites))
 
 
 def _cells(data: bytes, dtype: type, delimiter: str | None = ",") -> np.ndarray:

@@ -21,17 +21,22 @@ _DAMAGE = (OSError, EOFError, ValueError, KeyError, zlib.error, zipfile.BadZipFi
 
 
 @dataclass(frozen=True)
-class Source:
+class Mirror:
+    """One place that serves a file."""
+
     url: str
     member: str | None = None  # the file's name inside it, if it is a zip
     sha256: str | None = None  # of the download as served
 
 
+Source = Mirror  # its former name, until `ratings.py` and the tests use the new one
+
+
 @dataclass(frozen=True)
 class RawFile:
     name: str  # its place in the data folder, less any `.gz` or `.Z`
-    sha256: str | None  # of its decompressed contents, since mirrors recompress; None if each source has one
-    sources: tuple[Source, ...]
+    sha256: str | None  # of its decompressed contents, since mirrors recompress; None if each has its own
+    mirrors: tuple[Mirror, ...]
 
     def locate(self) -> Path:
         """Its path on this machine, after a download if need be."""
@@ -44,7 +49,7 @@ class RawFile:
         except _DAMAGE as error:
             raise InputError(
                 f"{path} is not the published file: {error}. Delete it to download it again, or replace "
-                f'it from {self.sources[0].url}. For data of your own, set use = "table" or "ratings".'
+                f'it from {self.mirrors[0].url}. For data of your own, set use = "table" or "ratings".'
             ) from None
 
     def _checked(self, path: Path) -> bytes:
@@ -72,28 +77,28 @@ class RawFile:
         with workspace(hash_of(self.name)[:32]) as scratch:
             if path := self._on_disk():  # another run fetched it while this one waited
                 return path
-            for source in self.sources:
+            for mirror in self.mirrors:
                 try:
-                    good = self._receive(source, scratch)
+                    good = self._receive(mirror, scratch)
                 except _DAMAGE as error:
-                    failures.append(f"  {source.url}: {error}\n")
+                    failures.append(f"  {mirror.url}: {error}\n")
                 else:
                     return self._keep(good)
         raise InputError(f"Could not download {self.name}:\n{''.join(failures)}{self._by_hand()}")
 
-    def _receive(self, source: Source, scratch: Path) -> Path:
+    def _receive(self, mirror: Mirror, scratch: Path) -> Path:
         import pooch
 
-        print(f"Downloading {source.url}", file=sys.stderr)
+        print(f"Downloading {mirror.url}", file=sys.stderr)
         path = scratch / "download"
         download = pooch.HTTPDownloader(
             progressbar=sys.stderr.isatty(), chunk_size=1 << 16, timeout=TIMEOUT_SECONDS
         )
-        download(source.url, str(path), None)
-        _compare(pooch.file_hash(str(path)), source.sha256)
-        if source.member:
+        download(mirror.url, str(path), None)
+        _compare(pooch.file_hash(str(path)), mirror.sha256)
+        if mirror.member:
             with zipfile.ZipFile(path) as archive:
-                path = Path(archive.extract(source.member, scratch / "unzipped"))
+                path = Path(archive.extract(mirror.member, scratch / "unzipped"))
         if self.sha256:
             self._checked(path)
         return path
@@ -110,10 +115,10 @@ class RawFile:
         return _install(good, fallback / name)
 
     def _by_hand(self) -> str:
-        source = self.sources[0]
-        served = source.member or source.url
+        mirror = self.mirrors[0]
+        served = mirror.member or mirror.url
         ending = next((end for end in _PACKINGS.values() if served.endswith(end)), "")
-        what = f"{source.member} from the zip at {source.url}" if source.member else source.url
+        what = f"{mirror.member} from the zip at {mirror.url}" if mirror.member else mirror.url
         return (
             f"Get {what} and save it as {_folders()[0] / (self.name + ending)}, "
             f"or set BANDITSWEEP_DATA to a folder that holds {self.name + ending}."

@@ -10,7 +10,7 @@ from pydantic import model_validator
 from banditsweep.datasets.cache import Prepared, cached
 from banditsweep.datasets.pairs import REPEAT_HELP, Pairs, PairSet, pair_arrays
 from banditsweep.datasets.problem import Problem
-from banditsweep.datasets.public.downloads import RawFile, Source
+from banditsweep.datasets.public.downloads import Mirror, RawFile
 from banditsweep.hashing import hash_of
 from banditsweep.settings import setting
 
@@ -49,7 +49,7 @@ class Yelp(PairSet):
             RawFile(
                 f"yelp/yelp_{name}.npy",
                 sha256,
-                tuple(Source(f"{site}/data/Yelp/yelp_{name}.npy") for site in _SITES),
+                tuple(Mirror(f"{site}/data/Yelp/yelp_{name}.npy") for site in _SITES),
             )
             for name, sha256 in _USERS_ITEMS_ENTRIES.items()
         ]
