@@ -168,11 +168,11 @@ def read_assignments(
         keys: What else the table may hold. Only `tune` is read here.
         spaces: What `tune = true` stands for.
     """
-    assignments: dict[str, Assignment] = {}
+    by_name: dict[str, Assignment] = {}
     for name, value in written.items():
         if name not in keys:
             _check_name(cls, name, value, place, keys)
-            assignments[name] = _read_assignment(cls, name, value, at(place, name))
+            by_name[name] = _read_assignment(cls, name, value, at(place, name))
     tune = written.get("tune", {})
     place = at(place, "tune")
     if not isinstance(tune, bool | dict):
@@ -184,28 +184,25 @@ def read_assignments(
     with_defaults = isinstance(named.get("*"), bool) and named.pop("*")
     for name, space in named.items():
         _check_name(cls, name, space, place, ())
-        if name in assignments:
+        if name in by_name:
             raise InputError(
-                f"{at(place, name)} is also set by {assignments[name].place}. Remove one of the two."
+                f"{at(place, name)} is also set by {by_name[name].place}. Remove one of the two."
             )
         declared = space is True and name in cls.default_search()
-        dimension = read_dimension(
-            cls, name, cls.default_search()[name] if declared else space, at(place, name)
-        )
-        assignments[name] = Searched(dimension, declared, at(place, name))
+        space = cls.default_search()[name] if declared else space
+        dimension = read_dimension(cls, name, space, at(place, name))
+        by_name[name] = Searched(dimension, declared, at(place, name))
     for name, space in (spaces or {}).items() if with_defaults else ():
-        assignments.setdefault(name, Searched(read_dimension(cls, name, space, place), True, place))
-    return Assignments(cls, assignments, stops_tuning=tune is False)
+        by_name.setdefault(name, Searched(read_dimension(cls, name, space, place), True, place))
+    return Assignments(cls, by_name, stops_tuning=tune is False)
 
 
 def merge(cls: type[Settings], tables: Sequence[Assignments]) -> Assignments:
     """For each setting, the assignment of the last table that has one."""
     by_name: dict[str, Assignment] = {}
     for index, table in enumerate(tables):
-        is_cancelled = any(later.stops_tuning for later in tables[index + 1 :])
-        by_name |= {
-            name: each for name, each in table.by_name.items() if not (is_cancelled and name in table.space)
-        }
+        cancelled = table.space if any(later.stops_tuning for later in tables[index + 1 :]) else {}
+        by_name |= {name: each for name, each in table.by_name.items() if name not in cancelled}
     return Assignments(cls, by_name)
 
 

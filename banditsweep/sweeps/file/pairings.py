@@ -2,6 +2,7 @@
 
 from dataclasses import dataclass
 from functools import cache
+from itertools import chain
 from typing import cast
 
 from banditsweep.algorithms.algorithm import Algorithm
@@ -52,20 +53,14 @@ def pair(sweep: Sweep) -> tuple[list[Pairing], list[Pairing]]:
         model = sweep.model_tables(cls, dataset)
         *ancestors, own = (sweep.entry_tables(algorithm, kin, dataset) for kin in sweep.lineage(label))
         overrides = sweep.override_tables(algorithm, experiment, dataset)
+        searched = merge(cls, own if ancestors else [*model, *own]).space.keys()
 
         # The winner of a source takes the place of the searches in `below`, and `above` overrides it.
-        source, below, above = (
-            None,
-            [*model, *(each for kin in ancestors for each in kin)],
-            [*own, *overrides],
-        )
-        origin = sweep.experiments[experiment.tuned_from] if experiment.tuned_from else None
+        below, above = [*model, *chain(*ancestors)], [*own, *overrides]
+        source, origin = None, sweep.experiments.get(experiment.tuned_from or "")
         if origin and dataset in origin.datasets and label in origin.algorithms:
             source, below, above = pairing(origin, dataset, label), [*below, *own], overrides
-        elif (
-            origin
-            and merge(cls, own if ancestors else [*model, *own]).space.keys() - merge(cls, overrides).by_name
-        ):
+        elif origin and searched - merge(cls, overrides).by_name.keys():
             raise InputError(
                 f"{at(experiment.place, 'tuned_from')}: {origin.place} does not run {label} on {dataset}, so "
                 "it has no winner to reuse. Add them there, or leave one of them out here."
@@ -79,9 +74,8 @@ def pair(sweep: Sweep) -> tuple[list[Pairing], list[Pairing]]:
         _ = assignments.ties, data.ties  # a circle of ties is refused before any data is read
         of_dataset = dataset, sweep.dataset_uses[dataset], data, *sweep.rounds(dataset, experiment)
         of_algorithm = label, sweep.uses[label], algorithm, assignments
-        needed.append(
-            Pairing(experiment, *of_dataset, *of_algorithm, source if assignments.inherited else None)
-        )
+        source = source if assignments.inherited else None
+        needed.append(Pairing(experiment, *of_dataset, *of_algorithm, source))
         return needed[-1]
 
     reported = [

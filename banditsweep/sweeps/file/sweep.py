@@ -12,7 +12,7 @@ from banditsweep.plugins.plugin import tell_copies_apart
 from banditsweep.settings import Settings
 from banditsweep.sweeps.file.assignments import Assignments, read_assignments
 from banditsweep.sweeps.file.fields import at, parse, table
-from banditsweep.sweeps.file.schema import EntryKeys, Experiment, check_lineage, read_file, select
+from banditsweep.sweeps.file.schema import EntryKeys, Experiment, SweepFile, check_lineage, read_file, select
 from banditsweep.sweeps.file.source import Source
 
 # What a table may hold besides settings.
@@ -32,28 +32,16 @@ class Sweep:
         self.written: dict[str, None] = {}  # the places of all assignments
         self._read: dict[tuple[type, str], Assignments] = {}
 
-        self.dataset_uses = {
-            label: _keys(entry, at("datasets", label), "use", "tuned_from").use or label
-            for label, entry in file.datasets.items()
-        }
-        self.datasets = {
-            label: _resolve(dataset_registry, use, source, "datasets", label)
-            for label, use in self.dataset_uses.items()
-        }
-        keys = {
-            label: _keys(entry, at("algorithms", label), "use", "tuned_from")
-            for label, entry in file.algorithms.items()
-        }
-        self.parents = {label: each.tuned_from for label, each in keys.items()}
+        self.dataset_uses = {label: _names(file, "datasets", label).use or label for label in file.datasets}
+        self.datasets = _resolved(dataset_registry, self.dataset_uses, source, "datasets")
+        names = {label: _names(file, "algorithms", label) for label in file.algorithms}
+        self.parents = {label: each.tuned_from for label, each in names.items()}
         check_lineage(self.parents, "algorithms")
         self.uses = {}
-        for label in keys:
+        for label in names:
             lineage = self.lineage(label)
-            self.uses[label] = next((use for kin in lineage[::-1] if (use := keys[kin].use)), lineage[0])
-        self.algorithms: dict[str, Algorithm] = {
-            label: _resolve(algorithm_registry, use, source, "algorithms", label)
-            for label, use in self.uses.items()
-        }
+            self.uses[label] = next((use for kin in lineage[::-1] if (use := names[kin].use)), lineage[0])
+        self.algorithms: dict[str, Algorithm] = _resolved(algorithm_registry, self.uses, source, "algorithms")
         tell_copies_apart([*self.algorithms.values(), *self.datasets.values()], source.base)
         self._check_every_table()
 
@@ -65,10 +53,8 @@ class Sweep:
     def dataset_tables(self, label: str, experiment: Experiment) -> list[Assignments]:
         """A data set's entry, then the experiment's overrides."""
         cls, place = self.datasets[label], at(experiment.place, "dataset")
-        return [
-            self._dataset_entry(label),
-            self._assignments(cls, _known(experiment.dataset, cls), place, ()),
-        ]
+        overrides = _known(experiment.dataset, cls)
+        return [self._dataset_entry(label), self._assignments(cls, overrides, place, ())]
 
     def rounds(self, label: str, experiment: Experiment) -> tuple[int | str, str]:
         """A data set's rounds in an experiment, and the place that gives them."""
@@ -125,10 +111,7 @@ class Sweep:
             self.written[at(place, name)] = None
             without = [label for label, cls in classes.items() if name not in cls.model_fields]
             if len(without) == len(classes):
-                valid = [
-                    *dict.fromkeys(known for cls in classes.values() for known in cls.model_fields),
-                    *keys,
-                ]
+                valid = [*dict.fromkeys(each for cls in classes.values() for each in cls.model_fields), *keys]
                 raise InputError(
                     f"{at(place, name)} is not a setting of {' or '.join(classes)}. {suggest(name, valid)}"
                 )
@@ -173,12 +156,8 @@ class Sweep:
         shared = ModelSettings.model_fields if issubclass(cls, ModelSettings) else {}
         own = [name for name in cls.model_fields if name not in shared]
         spaces = {name: space for name, space in cls.default_search().items() if name in own}
-        if (
-            written.get("tune") is True
-            and own
-            and not spaces
-            and algorithm.use not in algorithm_registry.NAMES
-        ):
+        is_plugin = algorithm.use not in algorithm_registry.NAMES
+        if written.get("tune") is True and own and not spaces and is_plugin:
             raise InputError(
                 f"{at(place, 'tune')} = true needs a default search, and {algorithm.use} declares none. "
                 f"Say what to try, as in tune.{own[0]} = [0.01, 0.1, 1.0]."
@@ -207,9 +186,16 @@ def _keys(entry: dict[str, Any], place: str, *names: str) -> EntryKeys:
     return parse(EntryKeys, _only(entry, names), place)
 
 
-def _resolve(registry: Any, use: str, source: Source, section: str, label: str) -> Any:
-    try:
-        return registry.resolve(use, source.base)
-    except InputError as error:
-        hint = " A label of your own needs `use` to say what it is." if use == label else ""
-        raise InputError(f"{at(section, label)}: {error}{hint}") from None
+def _names(file: SweepFile, section: str, label: str) -> EntryKeys:
+    return _keys(getattr(file, section)[label], at(section, label), "use", "tuned_from")
+
+
+def _resolved(registry: Any, uses: dict[str, str], source: Source, section: str) -> dict[str, Any]:
+    resolved = {}
+    for label, use in uses.items():
+        try:
+            resolved[label] = registry.resolve(use, source.base)
+        except InputError as error:
+            hint = " A label of your own needs `use` to say what it is." if use == label else ""
+            raise InputError(f"{at(section, label)}: {error}{hint}") from None
+    return resolved

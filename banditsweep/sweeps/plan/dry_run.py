@@ -26,10 +26,9 @@ def describe(variants: list[PlannedVariant], done: Container[str], wanted: list[
         ]
     told: set[Study] = set()
     for experiment, of_experiment in groupby(variants, lambda variant: variant.pairing.experiment):
-        extras = ", solo" * experiment.solo + f", record {literal(experiment.record)}" * bool(
-            experiment.record
-        )
-        lines.append(f"Experiment {experiment.label}: seeds {_listed(experiment.seeds)}{extras}")
+        record = f", record {literal(experiment.record)}" * bool(experiment.record)
+        seeds = _listed(experiment.seeds)
+        lines.append(f"Experiment {experiment.label}: seeds {seeds}{', solo' * experiment.solo}{record}")
         for label, group in groupby(of_experiment, lambda variant: variant.pairing.dataset):
             of_data = list(group)
             pairing = of_data[0].pairing

@@ -23,9 +23,8 @@ def check_size(reported: Container[Pairing], needed: list[Pairing]) -> None:
         sizes[pairing] = variants * (len(experiment.seeds) if pairing in reported else 1)
         if pairing.assignments.space:
             seeds = experiment.tuning.seed_list(experiment.seeds)
-            key = repr(
-                (pairing.dataset, data.by_name, pairing.label, pairing.assignments.by_name, experiment.tuning)
-            )
+            own = pairing.assignments.by_name
+            key = repr((pairing.dataset, data.by_name, pairing.label, own, experiment.tuning))
             if key not in searches:
                 searches[key] = variants * _points(pairing) * len(seeds)
                 sizes[pairing] += searches[key]

@@ -182,18 +182,9 @@ def _axes(origin: Pairing) -> tuple[list[str], list[str]]:
 
 def _coordinates(origin: Pairing, variant: PlannedVariant) -> tuple[Any, ...]:
     data_axes, axes = _axes(origin)
-    return (
-        *(
-            identity(variant.problem.given.get(name, variant.problem.settings.get(name)))
-            for name in data_axes
-        ),
-        *(
-            ("tuned",)
-            if name in variant.pairing.assignments.tuned
-            else identity(origin.assignments.value(name, variant.given))
-            for name in axes
-        ),
-    )
+    data, tuned = variant.problem.settings | variant.problem.given, variant.pairing.assignments.tuned
+    own = (("tuned",) if n in tuned else identity(origin.assignments.value(n, variant.given)) for n in axes)
+    return *(identity(data.get(name)) for name in data_axes), *own
 
 
 def _ambiguity(origin: Pairing, variant: PlannedVariant) -> str:

@@ -108,9 +108,8 @@ def _changes(variant: "PlannedVariant", old: manifest.VariantSpec, version: str)
         return
     for change in _new_defaults(pairing.assignments, old["settings"], variant.stand_in.used()):
         yield pairing.label, change
-    for change in _new_defaults(
-        pairing.dataset_assignments, old["dataset_settings"], variant.problem.settings
-    ):
+    now = variant.problem.settings
+    for change in _new_defaults(pairing.dataset_assignments, old["dataset_settings"], now):
         yield pairing.dataset, change
     if variant.study and variant.study.fallback:
         yield pairing.label, "a search whose points all tie now runs the defaults"

@@ -86,11 +86,7 @@ class Study:
         self._later_sizes: list[int] = []  # of the further rungs that have begun
 
     def search(
-        self,
-        setup_of: Callable[[dict[str, Any], int], Setup],
-        results: Told,
-        device: str,
-        history: History,
+        self, setup_of: Callable[[dict[str, Any], int], Setup], results: Told, device: str, history: History
     ) -> Iterator[list[Point]]:
         """Batches of points. All of a batch's trials must be in `results` before the next is asked for.
 
