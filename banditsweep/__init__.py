@@ -12,8 +12,8 @@ _EXPORTS = {
     "Results": "banditsweep.results.results",
     "InputError": "banditsweep.errors",
     "setting": "banditsweep.settings",
-    "NeuralPolicy": "banditsweep.algorithms.neural",
-    "Bandit": "banditsweep.algorithms.online",
+    "NeuralPolicy": "banditsweep.algorithms.adapters.neural_policy",
+    "Bandit": "banditsweep.algorithms.bandit",
 }
 __all__ = list(_EXPORTS)
 

@@ -7,6 +7,7 @@ from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 from banditsweep.errors import InputError
+from banditsweep.preparation import Preparation
 
 if TYPE_CHECKING:
     from banditsweep.orchestrator.options import Options
@@ -47,7 +48,7 @@ def run(
         reuse: Other output folders to take finished trials from.
         dry_run: Print the resolved sweep and what is already done, write nothing, and return None.
         smoke: Run everything, tiny; by default into `runs/<name>-smoke`.
-        workers: How many stacks run at once; by default one for each core. 0 runs them in this process.
+        workers: How many trials run at once; by default one for each core. 0 runs them in this process.
         address: A Ray cluster's `host:port`, or `"auto"`. By default, the Ray that this process is connected
             to, else `RAY_ADDRESS`, else a private one on this machine.
         device: `"cpu"` or `"cuda"`.
@@ -120,14 +121,15 @@ def execute(
         return [manifest for each in (folder, *others) if each.has_store() for manifest in each.history()]
 
     for passes in range(PASSES):
-        plan = plan_sweep(
-            source,
-            only=_several(only),
-            redo=() if passes else _several(redo),  # the first pass has withdrawn those
-            smoke=smoke,
-            device=options.device,
-            history=cache(history),
-        )
+        with Preparation(progress.inform_once).watching():  # trying out a plug-in may compile
+            plan = plan_sweep(
+                source,
+                only=_several(only),
+                redo=() if passes else _several(redo),  # the first pass has withdrawn those
+                smoke=smoke,
+                device=options.device,
+                history=cache(history),
+            )
         driver = Driver(plan, folder, others, options, progress)
         for note in () if passes else plan.notes:
             progress.inform(note)

@@ -8,7 +8,7 @@ from pathlib import Path
 
 from banditsweep import __version__
 
-LIBRARIES = ("numpy", "scipy", "torch", "scikit-learn", "pyarrow", "optuna", "ray")
+LIBRARIES = ("numpy", "numba", "scipy", "torch", "scikit-learn", "pyarrow", "optuna", "ray")
 
 
 @dataclass(frozen=True, slots=True)

@@ -35,12 +35,16 @@ class Outcome:
     update_seconds: float | None = None
     gradient_steps: int | None = None  # unknown for a plain class
     compiled: bool = True  # else it ran in the Python loop, whose time is not comparable
-    stack_size: int = 1
     arms: np.ndarray | None = None  # int32 [rounds]
     rewards: np.ndarray | None = None  # float32 [rounds], as received
     regrets: np.ndarray | None = None  # float32 [rounds], from expected rewards
     recordings: dict[str, Recording] = field(default_factory=dict)
     inputs: Inputs | None = None  # where the user's code ran
+
+    @property
+    def nbytes(self) -> int:
+        curves = 0 if self.arms is None else 3 * self.arms.nbytes
+        return curves + sum(each.values.nbytes for each in self.recordings.values())
 
     def trace(self) -> bytes:
         """The arms and the recordings, to compare two runs exactly."""

@@ -1,5 +1,6 @@
-"""Typed settings. Validation, stacking, default searches, `list` and the docs all read one declaration."""
+"""Typed settings. Validation, default searches, `list` and the docs all read one declaration."""
 
+import inspect
 from collections.abc import Mapping, Sequence
 from typing import Any
 
@@ -10,7 +11,6 @@ def setting(
     default: Any,
     help: str,
     *,
-    varies: bool = False,
     search: Mapping[str, Any] | Sequence[Any] | None = None,
     neutral: Any = ...,
     **limits: Any,
@@ -20,13 +20,14 @@ def setting(
     Args:
         default: Its value when the sweep gives none; `...` makes it required.
         help: One line for `banditsweep list` and the docs.
-        varies: Trials that differ in this real number may share a stack.
         search: Its space under `tune = true`, written as in a sweep file: a list, or a range.
         neutral: For a setting that is added later, the value that does what was done without it. At that
             value it is no part of a trial's id, so stored trials still count.
         limits: pydantic's `gt`, `ge`, `lt` and `le`.
     """
-    extra: dict[str, Any] = {"varies": varies, "search": search}
+    for name in limits.keys() - inspect.signature(Field).parameters.keys():
+        raise TypeError(f"setting() takes no {name!r}. Remove it.")
+    extra: dict[str, Any] = {"search": search}
     if neutral is not ...:
         extra["neutral"] = [neutral]  # in a list, since the value itself may be false
     return Field(default, description=help, json_schema_extra=extra, **limits)
@@ -56,11 +57,6 @@ class Settings(BaseModel):
     @classmethod
     def neutral_values(cls) -> dict[str, Any]:
         return {name: value for name, (value,) in cls._marked("neutral").items()}
-
-    @classmethod
-    def varying(cls) -> list[str]:
-        """The settings that may differ within a stack."""
-        return list(cls._marked("varies"))
 
     @classmethod
     def default_search(cls) -> dict[str, Any]:

@@ -16,10 +16,10 @@ import pytest
 from pydantic import ValidationError
 
 from banditsweep.algorithms.algorithm import Algorithm
-from banditsweep.algorithms.model import ModelSettings
 from banditsweep.algorithms.registry import resolve
 from banditsweep.datasets.problem import Block, Encoding, Problem, Shape
-from banditsweep.engine.trial import Stack, run_stack
+from banditsweep.engine.playing import play
+from banditsweep.engine.trial import Setup, Trial
 from banditsweep.errors import InputError
 from banditsweep.outcome import Outcome
 from banditsweep.seeding import generator
@@ -79,15 +79,16 @@ class Contract:
     def play(
         self, problem: Problem, rounds: int, trials: Sequence[tuple[int, dict[str, Any]]]
     ) -> list[Outcome]:
-        """One stack of (seed, changed settings), with the parameters recorded at the end if there are any."""
-        algorithm = self.algorithm
-        settings = [algorithm.settings(**{**self.settings, **changed}) for _, changed in trials]
-        algorithm.check(settings[0], problem.shape)
-        record = {"parameters": rounds} if "parameters" in algorithm.policy.records else {}
-        stack = Stack(
-            algorithm, [each.model_dump() for each in settings], [seed for seed, _ in trials], rounds, record
-        )
-        outcomes = run_stack(stack, problem)
+        """Each (seed, changed settings) in turn, with the parameters recorded at the end if there are any."""
+        algorithm, planned = self.algorithm, []
+        record = {"parameters": rounds} if "parameters" in algorithm.records else {}
+        for seed, changed in trials:
+            settings = algorithm.settings(**{**self.settings, **changed})
+            algorithm.check(settings, problem.shape)
+            planned.append(
+                Trial("", Setup(algorithm, settings, problem, rounds, False, record, self.use), seed)
+            )
+        outcomes = list(play(planned))
         for outcome in outcomes:
             if outcome.error:
                 pytest.fail(f"{self.use} failed: {outcome.error}")
@@ -97,25 +98,13 @@ class Contract:
         outcomes = self.play(problem, 600, [(seed, {}) for seed in range(5)])
         late = np.median([np.mean(np.asarray(outcome.regrets)[300:]) for outcome in outcomes])
         # Uniform play loses 2/3 a round, and the best fixed arm 1/2.
-        assert late < (0.3 if self.algorithm.policy.contextual else 0.62), (
-            f"it still loses {late:.2f} a round"
-        )
+        assert late < (0.3 if self.algorithm.contextual else 0.62), f"it still loses {late:.2f} a round"
 
-    def test_a_trial_is_the_same_alone_and_in_a_stack(self, problem: Problem) -> None:
-        kind = self.algorithm.settings
-        odd = (
-            {"width": 37}
-            if issubclass(kind, ModelSettings) and self.settings.get("network") != "mirrored"
-            else {}
+    def test_a_trial_is_the_same_alone_and_after_others(self, problem: Problem) -> None:
+        first, *_, again = self.play(problem, 120, [(3, {}), (1, {}), (1, {}), (3, {})])
+        assert first.trace() == again.trace(), (
+            "it keeps something from trial to trial, or has chance of its own"
         )
-        current = dict(kind(**self.settings))
-        others = {name: value for name in kind.varying() for value in self._values(name, current)[:1]}
-        trials = [(3, odd), (1, odd), (3, {**odd, **others}), (2, odd), (1, odd)]
-        together = self.play(problem, 120, trials)
-        if not self.algorithm.policy.runs_alone(kind(**self.settings)):
-            assert together[0].stack_size == 5, "a hook mixes trials or draws from a global generator"
-        for index in (0, 2, 4):
-            assert self.play(problem, 120, [trials[index]])[0].trace() == together[index].trace()
 
     def test_a_short_run_is_the_prefix_of_a_long_one(self, problem: Problem) -> None:
         [short], [long] = self.play(problem, 130, [(0, {})]), self.play(problem, 300, [(0, {})])
@@ -167,6 +156,7 @@ class Contract:
 
 _MODEL_CHANGES: dict[str, dict[str, Any]] = {
     "average": {"train_every": 5, "average": 5},
+    "hidden": {"hidden": [7, 5]},
     "early_rounds": {"train_every": 10, "early_rounds": 30},
     "early_train_every": {"early_rounds": 30, "early_train_every": 7},
     "stop_loss": {"steps": 3, "stop_loss": 10.0},

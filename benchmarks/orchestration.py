@@ -35,21 +35,24 @@ def measure(sweep, out, **options):
     import pandas  # noqa: F401
 
     import banditsweep
-    from banditsweep.orchestrator import driver, packing, relayed  # noqa: F401
+    from banditsweep.orchestrator import backlog, driver  # noqa: F401
+    from banditsweep.orchestrator.ray.connection_pool import ConnectionPool
 
-    found = {"busy": 0.0, "relay": 0.0, "relay_bytes": 0}
-    learn, close = packing.Backlog.learn, relayed.RelayedPool.close
+    found = {"busy": 0.0, "connection": 0.0, "connection_bytes": 0}
+    learn, close = backlog.Backlog.learn, ConnectionPool.close
 
-    def counting(backlog, batch, share, seconds):
+    def counting(waiting, group, rounds, seconds):
         found["busy"] += seconds
-        learn(backlog, batch, share, seconds)
+        learn(waiting, group, rounds, seconds)
 
     def closing(pool):
-        relay = psutil.Process(pool._process.pid)
-        found.update(relay=sum(relay.cpu_times()[:2]), relay_bytes=relay.memory_info().rss)
+        connection = psutil.Process(pool._process.pid)
+        found.update(
+            connection=sum(connection.cpu_times()[:2]), connection_bytes=connection.memory_info().rss
+        )
         close(pool)
 
-    packing.Backlog.learn, relayed.RelayedPool.close = counting, closing
+    backlog.Backlog.learn, ConnectionPool.close = counting, closing
     clocks = time.perf_counter, time.process_time, time.thread_time
     starts = [clock() for clock in clocks]
     results = banditsweep.run(sweep, out, report=False, quiet=True, **options)
@@ -120,7 +123,7 @@ def scale(folder, quick):
     (folder / "first.py").write_text(PLAIN)
     own = {"use": f"{folder}/first.py:First", "unused": list(range(few // 100))}
     alone = apart(measure, tiny(few, own), folder / "own")
-    yield "the same with a plug-in, whose trials run alone", f"{1e3 * alone['wall'] / few:.2f} ms a trial"
+    yield "the same with a plug-in", f"{1e3 * alone['wall'] / few:.2f} ms a trial"
     again = apart(measure, tiny(few), folder / "few")
     yield f"the finished {few:,} run again, beyond imports", f"{again['wall']:.2f} s"
     large = apart(measure, tiny(many), folder / "many")
@@ -137,7 +140,7 @@ def scale(folder, quick):
     )
     yield (
         f"peak memory at {many:,}",
-        f"driver {large['bytes'] / 2**20:.0f} MB, relay {large['relay_bytes'] / 2**20:.0f} MB",
+        f"driver {large['bytes'] / 2**20:.0f} MB, connection {large['connection_bytes'] / 2**20:.0f} MB",
     )
 
 
@@ -178,16 +181,22 @@ def feeding(folder, quick):
     few, many = (
         apart(measure, base | {"seeds": n, "algorithms": {"random": {}}}, folder / str(n)) for n in counts
     )
-    each = {name: (many[name] - few[name]) / (counts[1] - counts[0]) for name in ("cpu", "main", "relay")}
+    each = {
+        name: (many[name] - few[name]) / (counts[1] - counts[0]) for name in ("cpu", "main", "connection")
+    }
     trials = 4 if quick else 32
     sweep = {"rounds": 15_000, "seeds": trials, "datasets": {"design": DESIGN}, "algorithms": {"ead": {}}}
     work = apart(measure, sweep, folder / "ead", workers=0)["busy"] / trials
-    parts = {"scheduling": each["main"], "storing": each["cpu"] - each["main"], "relay": each["relay"]}
-    slowest = max(parts["scheduling"], parts["storing"] / ENCODERS, parts["relay"])
+    parts = {
+        "scheduling": each["main"],
+        "storing": each["cpu"] - each["main"],
+        "connection": each["connection"],
+    }
+    slowest = max(parts["scheduling"], parts["storing"] / ENCODERS, parts["connection"])
     yield (
-        "CPU for a stack of 64 × 15,000 rounds",
-        ", ".join(f"{name} {64e3 * cost:.0f} ms" for name, cost in parts.items())
-        + f"; `ead` {64 * work:.1f} s",
+        "CPU for a trial of 15,000 rounds",
+        ", ".join(f"{name} {1e3 * cost:.2f} ms" for name, cost in parts.items())
+        + f"; `ead` {1e3 * work:.0f} ms",
     )
     yield (
         "so one driver feeds, on one core, and on a core for each thread",

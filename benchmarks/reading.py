@@ -34,7 +34,7 @@ def fill(out: Path, settings: int, seeds: int, rounds: int) -> None:
             for seed, trial_id in enumerate(ids):
                 regrets = (rng.random(rounds, np.float32) < miss).astype(np.float32)
                 regret = float(regrets.sum())
-                outcome = Outcome(None, False, regret, rounds - regret, 0.1, 0.2, rounds, 16)
+                outcome = Outcome(regret=regret, reward=rounds - regret, seconds=0.3, gradient_steps=rounds)
                 outcome.arms = rng.integers(10, size=rounds, dtype=np.int32)
                 outcome.rewards, outcome.regrets = 1 - regrets, regrets
                 writer.add(trial_id, outcome, seed=seed, rounds=rounds)

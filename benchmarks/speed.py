@@ -5,6 +5,7 @@ peers, make an environment from benchmarks/peers/requirements.txt and give its i
 """
 
 import argparse
+import os
 import subprocess
 import sys
 import tempfile
@@ -14,23 +15,14 @@ from importlib.resources import files
 from pathlib import Path
 
 import numpy as np
-from threadpoolctl import threadpool_limits
+import tomli_w
 
-from banditsweep.algorithms.neural import NeuralPolicy
+from banditsweep.algorithms.kernels.arrays import zeros
+from banditsweep.algorithms.kernels.products import Products
 from banditsweep.algorithms.registry import NAMES, resolve
 from benchmarks.peers import time_peer
-from benchmarks.timing import load, print_table, time_ours, time_plain
+from benchmarks.timing import BOLTZMANN, PROBLEMS, SHUTTLE, YELP, load, print_table, time_ours, time_plain
 
-YELP = {"use": "yelp", "arms": 10}  # with the default model, the reference shape
-SHUTTLE = {"use": "shuttle"}
-PROBLEMS = {
-    "Yelp": YELP,
-    "Shuttle": SHUTTLE,
-    "Letter": {"use": "letter"},
-    "Yelp, 100 arms": {"use": "yelp", "arms": 100},
-    "MNIST": {"use": "mnist"},
-}
-NEURAL = [name for name in NAMES if issubclass(resolve(name).policy, NeuralPolicy)]
 IDLE_PLUG_IN = """
 class Idle:
     def __init__(self, arms, features, rng): pass
@@ -47,7 +39,7 @@ def headline(scale, _):
         ours = time_ours("ead", YELP, trials, rounds, 2)
         rows.append(
             (
-                f"a stack of {trials}",
+                f"{trials} trials",
                 f"{ours.micros:.1f}",
                 f"{plain.micros / ours.micros:.1f}×",
                 f"{ours.regret:,.0f}",
@@ -55,53 +47,68 @@ def headline(scale, _):
         )
     print_table(f"`ead` on Yelp, {rounds:,} rounds", ["", "µs a round", "Speed", "Regret"], rows)
 
-    square = np.ones((768, 768), np.float32)
-    with threadpool_limits(1):
-        peak = 2 * 768**3 / min(_seconds(lambda: square @ square) for _ in range(20)) / 1e9
-    products = 21 * 100 + 100  # of one row through the network
-    reached = 2 * (10 * products + 2 * 64 * products + 64 * 100) / ours.micros / 1e3
-    print(f"\n64 trials reach {reached:.0f} GFLOP/s, {reached / peak:.0%} of the core's peak of {peak:.0f}.")
+    products, size = Products(256), 96
+    out, left, right = (zeros(size, size) for _ in range(3))
+    arguments = out, left, right, products.zeros, 0.0, products.ungated
+    peak = 2 * size**3 / min(_seconds(products.multiply, *arguments) for _ in range(2000)) / 1e9
+    weights = 21 * 100 + 100  # that one row meets
+    reached = 2 * (10 * weights + 2 * 64 * weights + 64 * 100) / ours.micros / 1e3
+    print(
+        f"\n64 trials reach {reached:.0f} GFLOP/s, {reached / peak:.0%} of the {peak:.0f} of a product alone."
+    )
 
 
 def every(scale, _):
-    def row(name):
-        cells = [f"`{name}`"]
-        for dataset in PROBLEMS.values():
-            algorithm = resolve(name)
-            cost = algorithm.cost(algorithm.settings(), load(**dataset).shape, 1000, {})
-            fewest = algorithm.settings().model_dump().get("train_every", 1)
+    def cell(name, dataset):
+        time_ours(name, dataset, 1, 101)  # which compiles
+        fewest = resolve(name).settings().model_dump().get("train_every", 1)
 
-            def lasting(seconds, per_round, fewest=fewest):
-                return max(int(np.clip(seconds / scale / per_round, 40, 10_000)) // fewest, 1) * fewest
+        def lasting(seconds, timed):
+            return max(int(np.clip(seconds / scale / timed.micros * 1e6, 40, 15_000)) // fewest, 1) * fewest
 
-            plain = time_plain(name, dataset, lasting(0.7, time_plain(name, dataset, 8).micros / 1e6))
-            speeds = []
-            for trials in (1, 5, 64):
-                rounds = lasting(0.8, (cost.stack_seconds + trials * cost.trial_seconds) / 1000)
-                speeds.append(f"{plain.micros / time_ours(name, dataset, trials, rounds).micros:.1f}")
-            cells.append(f"{plain.micros:,.0f} µs: {' / '.join(speeds)}")
-        return cells
+        plain = time_plain(name, dataset, lasting(0.7, time_plain(name, dataset, 8)))
+        ours = time_ours(name, dataset, 5, lasting(0.15, time_ours(name, dataset, 1, 500)), 2)
+        return f"{ours.micros:,.{int(ours.micros < 100)}f} µs, {plain.micros / ours.micros:,.0f}×"
 
-    title = "The plain loop's time for a round, and our speed over it at 1 / 5 / 64 trials"
-    print_table(title, ["", *PROBLEMS], map(row, NAMES))
+    rows = ((f"`{name}`", *(cell(name, dataset) for dataset in PROBLEMS.values())) for name in NAMES)
+    print_table("A round at 5 trials, and its speed over the plain loop", ["", *PROBLEMS], rows)
 
 
-def rules(scale, _):
-    rounds = 3000 // scale
-    times = {name: time_ours(name, YELP, 16, rounds).micros for name in NEURAL}
-    networks = {"ensemble": 5, "dqn": 2, "ee_net": 2}
-    rows = [
-        (f"`{name}`", f"{micros:.0f}", f"{micros / times['greedy'] / networks.get(name, 1):.2f}")
-        for name, micros in times.items()
-    ]
-    print_table(
-        f"Yelp, 16 trials of {rounds:,} rounds", ["", "µs a round", "Over `greedy`, per network"], rows
-    )
+def own(scale, _):
+    rounds = 5000 // scale
     with tempfile.TemporaryDirectory() as folder:
-        Path(folder, "idle.py").write_text(IDLE_PLUG_IN)
-        for name in ("Yelp", "Shuttle"):
-            micros = time_ours(f"{folder}/idle.py:Idle", PROBLEMS[name], 1, 50_000 // scale, 2).micros
-            print(f"\nA plain plug-in that does nothing takes {micros:.1f} µs a round on {name}.")
+        Path(folder, "own.py").write_text(BOLTZMANN + IDLE_PLUG_IN)
+        uses = {
+            "`greedy`, compiled": "greedy",
+            "Boltzmann as a `NeuralPolicy`": f"{folder}/own.py:Boltzmann",
+            "A plain class that does nothing": f"{folder}/own.py:Idle",
+        }
+        plain = time_plain("greedy", YELP, rounds, 2).micros
+        times = {name: time_ours(use, YELP, 5, rounds, 3).micros for name, use in uses.items()}
+    rows = [(name, f"{micros:.1f}", f"{plain / micros:.0f}×") for name, micros in times.items()]
+    print_table(f"Yelp, 5 trials of {rounds:,} rounds", ["", "µs a round", "Over the plain loop"], rows)
+
+
+def networks(scale, _):
+    variants = [
+        {},
+        {"activation": "tanh"},
+        {"activation": "gelu"},
+        {"dropout": 0.1},
+        {"layer_norm": True},
+        {"hidden": [128, 64]},
+    ]
+
+    def row(settings):
+        ours = time_ours("ead", YELP, 5, 5000 // scale, 3, **settings).micros
+        plain = time_plain("ead", YELP, 2000 // scale, **settings).micros
+        return (
+            f"`{tomli_w.dumps(settings).strip()}`" if settings else "The default",
+            f"{ours:.1f}",
+            f"{plain / ours:.0f}×",
+        )
+
+    print_table("`ead` on Yelp, 5 trials", ["", "µs a round", "Over the plain loop"], map(row, variants))
 
 
 def growth(scale, _):
@@ -153,7 +160,7 @@ def peers(scale, python):
                 f"{theirs.steps:,}",
             )
             for name, dataset, trials in entries:
-                ours = time_ours(name, dataset, trials, rounds, 2 if name == "linucb" else 1, **settings)
+                ours = time_ours(name, dataset, trials, rounds, 5 if name == "linucb" else 1, **settings)
                 label = f"`{name}`" + ", shared encoding" * (dataset is shared)
                 yield (
                     label,
@@ -178,7 +185,10 @@ def shell(scale, _):
             run = {"cwd": folder, "check": True, "capture_output": True}
             return f"{min(_seconds(subprocess.run, command, **run) for command in commands):.2f}"
 
+        cold = {"cwd": folder, "capture_output": True, "env": os.environ | {"NUMBA_CACHE_DIR": folder}}
+        first = _seconds(subprocess.run, [sys.executable, "-m", "banditsweep", "run", "quickstart"], **cold)
         rows = [
+            ("The first `quickstart`, which compiles", f"{first:.2f}"),
             ("One `ead` trial on a private Ray, with its report", best("run", "one.toml", "--out", "out{}")),
             ("`quickstart`", best("run", "quickstart", "--out", "quick{}")),
             ("`status`", best("status", "out0")),
@@ -194,7 +204,7 @@ def _seconds(call, *arguments, **options):
 
 
 def main():
-    sections = {each.__name__: each for each in (headline, rules, every, growth, peers, shell)}
+    sections = {each.__name__: each for each in (headline, own, networks, every, growth, peers, shell)}
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("sections", nargs="*", help=f"any of: {', '.join(sections)}")
     parser.add_argument("--peers", metavar="PYTHON", type=lambda path: str(Path(path).absolute()))
@@ -202,7 +212,7 @@ def main():
     options = parser.parse_args()
     # Imports and the preparation of the data are not what is timed.
     for name, dataset in zip(
-        ("neural_linear", "linucb", "ead", "ead", "ead"), PROBLEMS.values(), strict=True
+        ("neural_linear", "linucb", "ead", "ead", "neural_ucb", "ead"), PROBLEMS.values(), strict=True
     ):
         time_ours(name, dataset, 1, 10)
     time_plain("ead", YELP, 10)

@@ -10,6 +10,27 @@ import banditsweep
 from banditsweep.datasets.registry import resolve
 from benchmarks.plain import plain_regret
 
+YELP = {"use": "yelp", "arms": 10}  # with the default model, the reference shape
+SHUTTLE = {"use": "shuttle"}
+PROBLEMS = {
+    "Yelp": YELP,
+    "Shuttle": SHUTTLE,
+    "Letter": {"use": "letter"},
+    "Covertype": {"use": "covertype"},
+    "Yelp, 100 arms": {"use": "yelp", "arms": 100},
+    "MNIST": {"use": "mnist"},
+}
+# The rule of docs/own-algorithm.md
+BOLTZMANN = """
+from banditsweep import NeuralPolicy, setting
+class Boltzmann(NeuralPolicy):
+    class Settings(NeuralPolicy.Settings):
+        temperature: float = setting(0.05, "Higher explores more", gt=0)
+    def scores(self, predicted):
+        gumbel = -self.xp.log(-self.xp.log(self.uniform("gumbel", self.arms)))
+        return predicted + self.settings.temperature * gumbel
+"""
+
 
 class Timed(NamedTuple):
     micros: float

@@ -2,7 +2,7 @@
 
 from pathlib import Path
 
-from banditsweep.algorithms.model import ModelSettings
+from banditsweep.algorithms.models.settings import ModelSettings
 from banditsweep.algorithms.registry import NAMES, resolve
 from banditsweep.sweeps.file.reference import settings_table
 from scripts.pages import filled

@@ -41,9 +41,7 @@ class Run:
     def __init__(self, folder):
         self.results = banditsweep.load(folder)
         self.trials = self.results.trials
-        self.trials["micros"] = (
-            1e6 * (self.trials.select_seconds + self.trials.update_seconds) / self.trials.rounds
-        )
+        self.trials["micros"] = 1e6 * self.trials.seconds / self.trials.rounds
 
     def values(self, experiment, dataset, algorithm, column="regret", **settings):
         """One variant's column, by seed."""

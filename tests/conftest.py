@@ -6,6 +6,8 @@ from pathlib import Path
 import pytest
 
 REAL_DATA = Path(os.environ.get("BANDITSWEEP_DATA") or Path(__file__).parents[2] / "shared" / "data")
+# All processes of a test run share their compiled code, whatever cache folder a test gives them.
+os.environ.setdefault("NUMBA_CACHE_DIR", str(Path(__file__).parents[1] / ".pytest_cache" / "numba"))
 
 
 @pytest.fixture(scope="session", autouse=True)

@@ -8,7 +8,7 @@ import pandas as pd
 import pytest
 
 import banditsweep
-from banditsweep.algorithms.linear import LinUCB
+from banditsweep.algorithms.linucb import LinUCB
 from banditsweep.results.store import Folder
 
 
@@ -43,16 +43,17 @@ def test_format_1_opens_whole_and_unchanged(project):
 
 
 @pytest.mark.parametrize("elsewhere", [False, True])
-def test_a_run_adds_to_format_1_and_says_why_it_computes_a_plug_in_again(project, capsys, elsewhere):
+def test_a_run_adds_to_format_1_and_says_why_it_computes_trials_again(project, capsys, elsewhere):
     opened = banditsweep.load(project / "out")
     results = run(project, "new", reuse=project / "out") if elsewhere else run(project)
     said = capsys.readouterr().err
     assert (
         "Computing 9 stored trials again (coin on" in said and "did not record what their code reads" in said
     )
-    assert "Computed 18 trials; 9 failed" in said  # coin's, and those that had diverged
+    assert "banditsweep has changed how" in said and "Computed 90 trials; 9 failed" in said
     assert results.folder.format() == 3 and Folder(project / "out").format() == (1 if elsewhere else 3)
-    check_whole(results, project)
+    coin = [each.trials.query("algorithm == 'coin'").regret.tolist() for each in (results, opened)]
+    assert coin[0] == coin[1] and len(coin[0]) == 9  # a plain class owes nothing to the engine's revision
     check_whole(opened, project)
     run(project, "new" if elsewhere else "out")
     assert "Computed 9 trials; 9 failed" in capsys.readouterr().err

@@ -1,1 +1,1 @@
-"""Policies, and the parts that they share."""
+"""The named algorithms, a file each. Each is an exploration rule on a reward model."""

@@ -1,11 +1,13 @@
-from banditsweep.algorithms.model import ModelSettings
-from banditsweep.algorithms.neural import NeuralPolicy
-from banditsweep.algorithms.parts.backend import Array
-from banditsweep.algorithms.parts.noise import ALPHA, BETA, ZETA, NoiseSettings, noise_level, noise_scale
+from banditsweep.algorithms.algorithm import NeuralAlgorithm
+from banditsweep.algorithms.models.neural import Neural
+from banditsweep.algorithms.models.settings import ModelSettings
+from banditsweep.algorithms.policy import Game, Policy
+from banditsweep.algorithms.rules.noise import FreshRewardNoise, RewardNoise
+from banditsweep.algorithms.rules.schedule import ALPHA, BETA, ZETA, NoiseSettings, Schedule, noise_level
 from banditsweep.settings import log_range, setting
 
 
-class EAD(NeuralPolicy):
+class EAD(NeuralAlgorithm):
     """Adaptive noise on the rewards: greedy on a network that learns from r + N(0, σ²).
 
     After a pull, σ = max(α, min(ζ / ln(t + 1), β)), where t counts that arm's pulls, this one included.
@@ -20,18 +22,8 @@ class EAD(NeuralPolicy):
         zeta: float = noise_level(0.1, ZETA, log_range(0.003, 1.0, 21))
         redraw: bool = setting(False, "Draw each stored reward's noise afresh at every fit")
 
-    records = (*NeuralPolicy.records, "sigma")
+    records = (*NeuralAlgorithm.records, "sigma")
 
-    def stored_columns(self) -> dict[str, int]:
-        return {"sigma": 1, "noise": 1} if self.settings.redraw else {}
-
-    def learn(self, arm: Array, reward: Array) -> None:
-        self.sigma = noise_scale(self, self.played_pulls)
-        if self.settings.redraw:
-            self.model.store(arm, reward, sigma=self.sigma)
-        else:
-            self.model.store(arm, reward + self.sigma * self.normal("reward noise", 1))
-        self.model.fit()
-
-    def diagnostics(self) -> dict[str, Array]:
-        return {**super().diagnostics(), "sigma": self.sigma}
+    def compose(self, settings: Settings, game: Game) -> Policy:
+        rule = FreshRewardNoise if settings.redraw else RewardNoise
+        return rule(Neural(settings, game), game, Schedule.of(settings, game))

@@ -1,13 +1,16 @@
 from typing import Any
 
-from banditsweep.algorithms.model import ModelSettings
-from banditsweep.algorithms.neural import NeuralPolicy
-from banditsweep.algorithms.parts.backend import Array
-from banditsweep.algorithms.policy import Trials
+from banditsweep.algorithms.algorithm import NeuralAlgorithm
+from banditsweep.algorithms.models.ensemble import Members
+from banditsweep.algorithms.models.neural import Neural
+from banditsweep.algorithms.models.settings import ModelSettings
+from banditsweep.algorithms.policy import Game, Policy
+from banditsweep.algorithms.rules.thompson import Thompson
+from banditsweep.datasets.problem import Shape
 from banditsweep.settings import log_range, setting
 
 
-class Ensemble(NeuralPolicy):
+class Ensemble(NeuralAlgorithm):
     """Ensemble sampling: one of several networks, drawn each round, plays its argmax.
 
     Every network learns from every round, from a start of its own and with reward noise of its own,
@@ -22,28 +25,12 @@ class Ensemble(NeuralPolicy):
             0.1,
             "Standard deviation of each network's reward noise",
             ge=0,
-            varies=True,
             search=log_range(0.01, 1.0, 21),
         )
 
-    uses_pulls = False
+    def compose(self, settings: Settings, game: Game) -> Policy:
+        names = ["model", *(f"member {index}" for index in range(1, settings.members))]
+        return Thompson(Members([Neural(settings, game, name) for name in names], game, settings.sigma), game)
 
-    def __init__(self, trials: Trials) -> None:
-        super().__init__(trials)
-        self.models += [self.new_model(f"member {index}") for index in range(1, self.settings.members)]
-
-    def scores(self, predicted: Array) -> Array:
-        acting = self.xp.cast(self.uniform("member", 1) * len(self.models), "int64")
-        for index, model in enumerate(self.models[1:], 1):
-            predicted = self.xp.where(acting == index, model.predict(self.contexts), predicted)
-        return predicted
-
-    def learn(self, arm: Array, reward: Array) -> None:
-        targets = reward + self.settings.sigma * self.normal("reward noise", len(self.models))
-        for index, model in enumerate(self.models):
-            model.store(arm, targets[:, index : index + 1])
-            model.fit()
-
-    @classmethod
-    def networks(cls, settings: Any) -> int:
-        return settings.members
+    def bytes_needed(self, settings: Any, shape: Shape, rounds: int) -> int:
+        return settings.members * Neural.bytes_needed(settings, shape, rounds)

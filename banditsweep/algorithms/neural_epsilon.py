@@ -1,10 +1,12 @@
-from banditsweep.algorithms.model import ModelSettings
-from banditsweep.algorithms.neural import NeuralPolicy
-from banditsweep.algorithms.parts.backend import Array
+from banditsweep.algorithms.algorithm import NeuralAlgorithm
+from banditsweep.algorithms.models.neural import Neural
+from banditsweep.algorithms.models.settings import ModelSettings
+from banditsweep.algorithms.policy import Game, Policy
+from banditsweep.algorithms.rules.epsilon import Epsilon
 from banditsweep.settings import log_range, setting
 
 
-class NeuralEpsilon(NeuralPolicy):
+class NeuralEpsilon(NeuralAlgorithm):
     """ε-greedy: a uniform arm with probability ε, and otherwise argmax f.
 
     Source: a baseline of the adaptive-noise paper.
@@ -12,10 +14,8 @@ class NeuralEpsilon(NeuralPolicy):
 
     class Settings(ModelSettings):
         epsilon: float = setting(
-            0.01, "Probability of a uniform arm", ge=0, le=1, varies=True, search=log_range(1e-3, 0.3, 21)
+            0.01, "Probability of a uniform arm", ge=0, le=1, search=log_range(1e-3, 0.3, 21)
         )
 
-    uses_pulls = False
-
-    def scores(self, predicted: Array) -> Array:
-        return predicted * (self.uniform("explore", 1) >= self.settings.epsilon)  # all tie when exploring
+    def compose(self, settings: Settings, game: Game) -> Policy:
+        return Epsilon(Neural(settings, game), game, settings.epsilon)

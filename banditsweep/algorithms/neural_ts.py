@@ -1,5 +1,8 @@
+from banditsweep.algorithms.models.gradient_variance import with_variance
+from banditsweep.algorithms.models.neural import Neural
 from banditsweep.algorithms.neural_ucb import NeuralUCB
-from banditsweep.algorithms.parts.backend import Array
+from banditsweep.algorithms.policy import Game, Policy
+from banditsweep.algorithms.rules.thompson import Thompson
 
 
 class NeuralTS(NeuralUCB):
@@ -8,5 +11,5 @@ class NeuralTS(NeuralUCB):
     Source: Zhang, Zhou, Li and Gu (2021). Their code's constants convert as for `neural_ucb`.
     """
 
-    def scores(self, predicted: Array) -> Array:
-        return predicted + self.settings.nu * self.xp.sqrt(self.variance) * self.normal("scores", self.arms)
+    def compose(self, settings: NeuralUCB.Settings, game: Game) -> Policy:
+        return Thompson(with_variance(Neural(settings, game), settings.ridge), game, settings.nu)

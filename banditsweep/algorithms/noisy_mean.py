@@ -1,11 +1,12 @@
-from banditsweep.algorithms.parts.backend import Array
-from banditsweep.algorithms.parts.noise import ALPHA, BETA, ZETA, NoiseSettings, noise_level, noise_scale
-from banditsweep.algorithms.parts.pulls import Pulls
-from banditsweep.algorithms.policy import Policy, Trials
+from banditsweep.algorithms.algorithm import Algorithm
+from banditsweep.algorithms.models.means import SampleMeans
+from banditsweep.algorithms.policy import Game, Policy
+from banditsweep.algorithms.rules.noise import ScoreNoise
+from banditsweep.algorithms.rules.schedule import ALPHA, BETA, ZETA, NoiseSettings, Schedule, noise_level
 from banditsweep.settings import log_range
 
 
-class NoisyMean(Policy):
+class NoisyMean(Algorithm):
     """Ignores the context: plays argmax of each arm's sample mean plus N(0, σ²), with the σ of `ead`.
 
     An arm that was never pulled has mean 0 and, under the adaptive schedule, σ = β.
@@ -20,17 +21,6 @@ class NoisyMean(Policy):
 
     contextual = False
 
-    def __init__(self, trials: Trials) -> None:
-        super().__init__(trials)
-        self.counter = Pulls(self)
-        self.means = self.xp.zeros(*self.counter.counts.shape, dtype="float64")
-
-    def select(self, contexts: Array, items: Array | None) -> Array:
-        counter = self.counter
-        counter.items = items
-        sigma = noise_scale(self, counter.of_round(counter.counts))
-        return self.best(counter.of_round(self.means) + sigma * self.normal("scores", self.arms))
-
-    def update(self, arm: Array, reward: Array) -> None:
-        means, cells = self.means.reshape(-1), self.counter.cells(arm)
-        means[cells] += (reward[:, 0] - means[cells]) / self.counter.add(arm)[:, 0]
+    def compose(self, settings: Settings, game: Game) -> Policy:
+        schedule = Schedule.of(settings, game)
+        return ScoreNoise(SampleMeans(schedule.pulls), game, schedule)

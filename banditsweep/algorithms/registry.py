@@ -2,28 +2,46 @@
 
 from pathlib import Path
 
-from banditsweep.algorithms.algorithm import Algorithm, BuiltIn
+from banditsweep.algorithms.algorithm import Algorithm
+from banditsweep.algorithms.approx_lints import ApproxLinTS
+from banditsweep.algorithms.approx_linucb import ApproxLinUCB
+from banditsweep.algorithms.dqn import DQN
+from banditsweep.algorithms.ead import EAD
+from banditsweep.algorithms.eap import EAP
+from banditsweep.algorithms.ee_net import EENet
+from banditsweep.algorithms.ensemble import Ensemble
+from banditsweep.algorithms.greedy import NeuralGreedy
+from banditsweep.algorithms.lints import LinTS
+from banditsweep.algorithms.linucb import LinUCB
+from banditsweep.algorithms.neural_epsilon import NeuralEpsilon
+from banditsweep.algorithms.neural_linear import NeuralLinear
+from banditsweep.algorithms.neural_ts import NeuralTS
+from banditsweep.algorithms.neural_ucb import NeuralUCB
+from banditsweep.algorithms.noisy_mean import NoisyMean
+from banditsweep.algorithms.npr import NPR
+from banditsweep.algorithms.squarecb import SquareCB
+from banditsweep.algorithms.uniform import Random
 from banditsweep.errors import InputError, suggest
 
 _CLASSES = {
-    "random": "uniform.Random",
-    "greedy": "greedy.Greedy",
-    "ead": "ead.EAD",
-    "eap": "eap.EAP",
-    "npr": "npr.NPR",
-    "neural_epsilon": "neural_epsilon.NeuralEpsilon",
-    "neural_ucb": "neural_ucb.NeuralUCB",
-    "neural_ts": "neural_ts.NeuralTS",
-    "neural_linear": "neural_linear.NeuralLinear",
-    "ee_net": "ee_net.EENet",
-    "dqn": "dqn.DQN",
-    "squarecb": "squarecb.SquareCB",
-    "ensemble": "ensemble.Ensemble",
-    "linucb": "linear.LinUCB",
-    "lints": "linear.LinTS",
-    "approx_linucb": "linear.ApproxLinUCB",
-    "approx_lints": "linear.ApproxLinTS",
-    "noisy_mean": "noisy_mean.NoisyMean",
+    "random": Random,
+    "greedy": NeuralGreedy,
+    "ead": EAD,
+    "eap": EAP,
+    "npr": NPR,
+    "neural_epsilon": NeuralEpsilon,
+    "neural_ucb": NeuralUCB,
+    "neural_ts": NeuralTS,
+    "neural_linear": NeuralLinear,
+    "ee_net": EENet,
+    "dqn": DQN,
+    "squarecb": SquareCB,
+    "ensemble": Ensemble,
+    "linucb": LinUCB,
+    "lints": LinTS,
+    "approx_linucb": ApproxLinUCB,
+    "approx_lints": ApproxLinTS,
+    "noisy_mean": NoisyMean,
 }
 NAMES = list(_CLASSES)
 
@@ -31,11 +49,11 @@ NAMES = list(_CLASSES)
 def resolve(use: str, base: Path = Path()) -> Algorithm:
     """A built-in name, or a plug-in as "file.py:Class" (relative to `base`) or "package.module:Class"."""
     if ":" in use:
-        from banditsweep.algorithms.own import Own
+        from banditsweep.algorithms.adapters.plugin import find
 
-        return Own.find(use, base)
+        return find(use, base)
     if use not in _CLASSES:
         raise InputError(
             f'there is no algorithm {use!r}. {suggest(use, NAMES)} For your own, write use = "file.py:Class".'
         )
-    return BuiltIn(use, _CLASSES[use])
+    return _CLASSES[use](use)

@@ -1,15 +1,15 @@
-from banditsweep.algorithms.parts.backend import Array
-from banditsweep.algorithms.policy import Policy, Trials
+from typing import Any
+
+from banditsweep.algorithms.algorithm import Algorithm
+from banditsweep.algorithms.models.model import Model
+from banditsweep.algorithms.policy import Game, Policy
+from banditsweep.algorithms.rules.greedy import Greedy
 
 
-class Random(Policy):
+class Random(Algorithm):
     """Plays every arm with equal probability."""
 
     contextual = False
 
-    def __init__(self, trials: Trials) -> None:
-        super().__init__(trials)
-        self._equal = self.xp.zeros(self.trials, self.arms)
-
-    def select(self, contexts: Array, items: Array | None) -> Array:
-        return self.best(self._equal)
+    def compose(self, settings: Any, game: Game) -> Policy:
+        return Greedy(Model(), game)  # all arms tie

@@ -35,7 +35,7 @@ def run(
     ] = False,
     smoke: Annotated[bool, Option("--smoke", help="Run everything, tiny, into runs/<name>-smoke.")] = False,
     workers: Annotated[
-        int | None, Option(metavar="N", help="Stacks at once; 0 runs in this process.  [default: every core]")
+        int | None, Option(metavar="N", help="Trials at once; 0 runs in this process.  [default: every core]")
     ] = None,
     address: Annotated[
         str | None,

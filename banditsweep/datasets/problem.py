@@ -34,9 +34,14 @@ class Shape:
     unit_rewards: bool = False  # every reward lies in [0, 1], or can be rescaled to
 
     @property
+    def contexts(self) -> int:
+        """In a round."""
+        return self.arms if self.encoding == "per_arm" else 1
+
+    @property
     def block_rounds(self) -> int:
         """Rounds in a block. It follows from the shape alone, so a short run is a prefix of a long one."""
-        numbers = self.features * (self.arms if self.encoding == "per_arm" else 1) + self.arms
+        numbers = self.features * self.contexts + self.arms
         return max(1, min(256, 65_536 // numbers))
 
 

@@ -10,7 +10,7 @@ from pydantic import model_validator
 from banditsweep.datasets.cache import Prepared, cached
 from banditsweep.datasets.pairs import Pairs, PairSet, pair_arrays
 from banditsweep.datasets.problem import Problem
-from banditsweep.datasets.public.downloads import RawFile, Source
+from banditsweep.datasets.public.downloads import Mirror, RawFile
 from banditsweep.datasets.userfile import UserFile
 from banditsweep.errors import InputError
 from banditsweep.seeding import generator
@@ -153,7 +153,7 @@ class MovieLens(RawRatings):
     def files(self) -> list[RawFile]:
         member, sha256 = _EDITIONS[self.edition]
         url = f"https://files.grouplens.org/datasets/movielens/{member.partition('/')[0]}.zip"
-        return [RawFile(f"movielens/{member}", None, (Source(url, member, sha256),))]
+        return [RawFile(f"movielens/{member}", None, (Mirror(url, member, sha256),))]
 
     def kept(self) -> Prepared:
         path = self.files()[0].locate()

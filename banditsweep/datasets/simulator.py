@@ -6,7 +6,6 @@ import warnings
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import suppress
 from dataclasses import astuple
-from functools import lru_cache
 from itertools import islice
 from pathlib import Path
 from typing import Any, ClassVar, Literal
@@ -19,6 +18,7 @@ from banditsweep.datasets.rewards import RESCALE_HELP, RewardScale
 from banditsweep.errors import InputError
 from banditsweep.hashing import file_hash, hash_of
 from banditsweep.plugins import Plugin, Reads, explain, settings_of
+from banditsweep.plugins.isolation import free_old_copies, isolated
 from banditsweep.seeding import generator
 from banditsweep.settings import setting
 
@@ -52,7 +52,8 @@ class Simulator(DataSet):
         fingerprint = hash_of(self.plugin.fingerprint, self.revision, used)
         arguments = self.model_dump(include=set(self.arguments))
         bernoulli, rescales = self.reward_draw == "bernoulli", "rescale_rewards" in used
-        return Simulated(self.plugin, arguments, self.reward_noise, bernoulli, rescales, fingerprint)
+        with isolated():
+            return Simulated(self.plugin, arguments, self.reward_noise, bernoulli, rescales, fingerprint)
 
 
 def simulator(use: str, base: Path) -> type[DataSet]:
@@ -151,9 +152,10 @@ class Simulated(Problem):
     def _caller(
         self, seed: int, rng: np.random.Generator | None = None
     ) -> Callable[[int], tuple[np.ndarray, np.ndarray]]:
-        if not _loaded(self)[1].is_current():
-            _loaded.cache_clear()
-        (function, reads), rng = _loaded(self), rng or generator(seed, "rounds")
+        """From a copy of the code for this stream alone, since it may keep state from call to call."""
+        free_old_copies()
+        with Reads(self.plugin, self.arguments).watching() as reads:
+            function, rng = self.plugin.load_afresh("d"), rng or generator(seed, "rounds")
         asked, done = list(inspect.signature(function).parameters)[2:], 0
 
         def call(rounds: int) -> tuple[np.ndarray, np.ndarray]:
@@ -198,10 +200,3 @@ class Simulated(Problem):
                 "probability. Keep it between 0 and 1."
             )
         return contexts, expected
-
-
-@lru_cache(maxsize=1)
-def _loaded(problem: Simulated) -> tuple[Callable[..., Any], Reads]:
-    """A copy of the function for this problem alone. It may keep what it reads, for every seed."""
-    with Reads(problem.plugin, problem.arguments).watching() as reads:
-        return problem.plugin.load_afresh(), reads

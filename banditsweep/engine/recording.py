@@ -4,53 +4,55 @@ from functools import lru_cache
 
 import numpy as np
 
-from banditsweep.algorithms.algorithm import EXACT_PARAMETERS
 from banditsweep.algorithms.policy import Policy
+from banditsweep.errors import InputError
 from banditsweep.outcome import Recording
 from banditsweep.seeding import generator
+
+EXACT_PARAMETERS = 8192  # more than this are recorded as a sketch of this size
+MOST_SNAPSHOTS = 5000
+
+
+def recorded_numbers(record: dict[str, int], rounds: int) -> int:
+    """At most. Raises `InputError` past the limit."""
+    if rounds // record.get("parameters", rounds) > MOST_SNAPSHOTS:
+        raise InputError(
+            f"record.parameters = {record['parameters']} takes more than {MOST_SNAPSHOTS:,} snapshots in "
+            f"{rounds:,} rounds. Use {-(-rounds // MOST_SNAPSHOTS):,} or more."
+        )
+    return sum(
+        rounds // every * (EXACT_PARAMETERS if name == "parameters" else 1) for name, every in record.items()
+    )
 
 
 class Recorder:
     def __init__(self, record: dict[str, int], rounds: int) -> None:
         self._record, self._rounds = record, rounds
-        self._values: dict[str, np.ndarray] = {}  # [trials, snapshots, width]
-        self._sketched = False
-        self.due = min(record.values(), default=0)  # the next round after which to call `take`
+        self.recordings: dict[str, Recording] = {}
+        self.due = min(record.values(), default=rounds + 1)  # the next round after which to call `take`
 
-    def take(self, policy: Policy) -> None:
-        round = policy.round
-        names = [name for name, every in self._record.items() if round % every == 0]
-        named = policy.diagnostics() if names != ["parameters"] else {}
-        for name in names:
-            if name == "parameters" and name not in named:
-                values = policy.xp.host(policy.parameters())
-                self._sketched = values.shape[1] > EXACT_PARAMETERS
-                values = sketch(values) if self._sketched else values
-            else:
-                values = (
-                    policy.xp.host(named[name]).reshape(policy.trials, 1)
-                    if name in named
-                    else np.array([[np.nan]])
-                )
-            every = self._record[name]
-            if name not in self._values:
-                self._values[name] = np.empty(
-                    (policy.trials, self._rounds // every, values.shape[1]), np.float32
-                )
-            self._values[name][:, round // every - 1] = values
+    def take(self, policy: Policy, round: int) -> None:
+        periods = {name: every for name, every in self._record.items() if round % every == 0}
+        named = policy.diagnostics() if list(periods) != ["parameters"] or not policy.is_compiled else {}
+        for name, every in periods.items():
+            values = (
+                policy.parameters()
+                if name == "parameters" and name not in named
+                else np.array([named.get(name, np.nan)])
+            )
+            if name not in self.recordings:
+                table = np.empty((self._rounds // every, min(len(values), EXACT_PARAMETERS)), np.float32)
+                self.recordings[name] = Recording(every, table, sketched=len(values) > EXACT_PARAMETERS)
+            self.recordings[name].values[round // every - 1] = (
+                sketch(values) if len(values) > EXACT_PARAMETERS else values
+            )
         self.due = min(round - round % every + every for every in self._record.values())
 
-    def of_trial(self, trial: int) -> dict[str, Recording]:
-        return {
-            name: Recording(self._record[name], values[trial], name == "parameters" and self._sketched)
-            for name, values in self._values.items()
-        }
 
-
-def sketch(vectors: np.ndarray) -> np.ndarray:
+def sketch(vector: np.ndarray) -> np.ndarray:
     """A count sketch: the same linear map for every trial, which keeps squared distances in expectation."""
-    buckets, signs = _hashes(vectors.shape[1])
-    return np.stack([np.bincount(buckets, signs * vector, EXACT_PARAMETERS) for vector in vectors])
+    buckets, signs = _hashes(len(vector))
+    return np.bincount(buckets, signs * vector, EXACT_PARAMETERS)
 
 
 @lru_cache(maxsize=1)

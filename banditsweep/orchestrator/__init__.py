@@ -1,1 +1,1 @@
-"""Running trials: the round loop, packing into stacks, Ray, retries and progress."""
+"""Running trials: tasks, Ray, retries, saving and progress."""

@@ -7,6 +7,7 @@ from contextlib import closing, suppress
 from functools import lru_cache
 from importlib import import_module
 
+from banditsweep.engine.trial import Setup, Trial
 from banditsweep.machine import Machine
 from banditsweep.orchestrator import pools
 from banditsweep.orchestrator.backlog import Backlog
@@ -23,7 +24,6 @@ from banditsweep.orchestrator.tally import Tally
 from banditsweep.outcome import Outcome
 from banditsweep.results.store import Folder, StoreError, Writer
 from banditsweep.sweeps.plan.plan import Plan
-from banditsweep.sweeps.plan.trial import Setup, Trial
 
 POLL_SECONDS = 0.2
 SECONDS_TO_SAVE = 2.5  # after an interrupt
@@ -161,9 +161,7 @@ class Driver:
     def _forecast(self) -> tuple[int, float]:
         """The number and seconds of the trials still to come. Refuses any that cannot fit in memory."""
         groups = [(self._backlog.group(setup), count) for setup, count in self._plan.forecast()]
-        return sum(count for _, count in groups), sum(
-            g.forecast(count) * g.pace.factor for g, count in groups
-        )
+        return sum(count for _, count in groups), sum(self._backlog.forecast(*each) for each in groups)
 
     def _record(self, trial: Trial, outcome: Outcome, machine: Machine) -> None:
         setup, is_reported = trial.setup, self._plan.is_reported(trial.id)
@@ -185,7 +183,7 @@ class Driver:
     def _on_advance(self, event: Advanced) -> None:
         self._interrupts.check()
         self._scheduler.handle(event, self._record)
-        with suppress(StoreError):  # it is raised again once the stack is over
+        with suppress(StoreError):  # it is raised again once the task is over
             self._saver.keep_up()
         self._show()
 
@@ -193,9 +191,9 @@ class Driver:
         if self._progress.is_due():
             later, later_seconds = self._forecast()
             tally, scheduler = self._tally, self._scheduler
-            left = scheduler.seconds_left(later_seconds) if scheduler.is_ready else None
+            outlook = scheduler.outlook(later_seconds)
             self._progress.show(
-                tally.computed, scheduler.trials_under_way, tally.queued + later, tally.failed, left
+                tally.computed, scheduler.trials_under_way, tally.queued + later, tally.failed, outlook
             )
 
     def _withdraw(self) -> None:

@@ -1,37 +1,34 @@
-"""`--workers 0`: stacks run in the driver's own thread, where a debugger reaches them."""
+"""`--workers 0`: trials run in the driver's own thread, where a debugger reaches them."""
 
 import math
 import time
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 
-from banditsweep.datasets.problem import Problem
-from banditsweep.engine.trial import Stack
-from banditsweep.orchestrator.attempt import attempt, warm_up
+from banditsweep.engine.trial import Trial
+from banditsweep.orchestrator.attempt import Attempt
 from banditsweep.orchestrator.messages import Advanced, Capacity, Event, Job, Node
 
 
 class InlinePool:
     def __init__(self, on_advance: Callable[[Advanced], None]) -> None:
         self._on_advance = on_advance
-        self._next: tuple[Job, Stack, Problem] | None = None
+        self._attempt: Attempt | None = None
+        self._reported = 0.0
 
-    def submit(self, job: Job, stack: Stack, problem: Problem) -> None:
-        self._next = job, stack, problem
+    def submit(self, job: Job, trials: Sequence[Trial]) -> None:
+        self._attempt, self._reported = Attempt(job, trials, self._report), time.monotonic()
 
     def poll(self, timeout: float) -> list[Event]:
-        if self._next is None:
+        if self._attempt is None:
             return [Capacity((Node(cpus=1, gpus=1, memory=math.inf),))]
-        (job, stack, problem), self._next = self._next, None
-        warm_up(stack)
-        start = reported = time.monotonic()
-
-        def progress(rounds: int) -> None:
-            nonlocal reported
-            if (now := time.monotonic()) - reported >= job.report_every:
-                reported = now
-                self._on_advance(Advanced(job.id, rounds, now - start))
-
-        return [attempt(job, stack, problem, progress)]
+        end, self._attempt = self._attempt.run(), None
+        return [end]
 
     def close(self) -> None:
-        self._next = None
+        self._attempt = None
+
+    def _report(self) -> None:
+        attempt, now = self._attempt, time.monotonic()
+        if attempt and (attempt.news or now - self._reported >= attempt.job.report_every):
+            self._reported = now
+            self._on_advance(attempt.report())

@@ -7,12 +7,12 @@ from collections.abc import Sequence
 from functools import cache
 from pathlib import Path
 
+from banditsweep.engine.trial import Setup
 from banditsweep.errors import InputError
 from banditsweep.outcome import Inputs
 from banditsweep.plugins import Plugin, packages
 from banditsweep.plugins.reads import ABSENT, CHANGED, REWRITTEN, state_of
 from banditsweep.plugins.sources import is_shared
-from banditsweep.sweeps.plan.trial import Setup
 
 NONE = "{}"  # of a trial in which none of the user's code ran
 

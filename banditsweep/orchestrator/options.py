@@ -10,7 +10,7 @@ from banditsweep.errors import InputError, suggest
 MB, GB = 1 << 20, 1 << 30
 DEVICES = ("cpu", "cuda")
 DEFAULT_MEMORY = {"cpu": 2 * GB, "cuda": 8 * GB}
-# What a worker holds before its first trial: Python, Ray, numpy and torch.
+# What a worker holds before its first trial: Python, Ray, numpy and numba.
 WORKER_BYTES = 300 * MB
 MOST_LOCAL_WORKERS_PER_CORE = 8
 

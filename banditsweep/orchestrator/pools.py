@@ -1,4 +1,4 @@
-"""Choosing where stacks run."""
+"""Choosing where tasks run."""
 
 import os
 import sys
@@ -39,9 +39,9 @@ def open_pool(options: Options, trials: int, on_advance: Callable[[Advanced], No
         if client.is_connected():
             raise InputError(f"A Ray Client connection (ray://) cannot carry a sweep. {ON_A_NODE}")
         return RayPool()
-    from banditsweep.orchestrator.ray.connection_pool import RelayedPool
+    from banditsweep.orchestrator.ray.connection_pool import ConnectionPool
 
-    return RelayedPool(_address(options), options.workers, trials)
+    return ConnectionPool(_address(options), options.workers, trials)
 
 
 def _uses_callers_ray(options: Options) -> bool:

@@ -27,6 +27,11 @@ class Progress:
         if not self._quiet:
             self.say(text)
 
+    def inform_once(self, text: str) -> None:
+        if text and text not in self._reminded:
+            self._reminded[text] = time.monotonic()
+            self.inform(text)
+
     def say(self, text: str) -> None:
         if self._bar is not None:
             self._bar.console.out(text, highlight=False)
@@ -40,7 +45,7 @@ class Progress:
             self._reminded[text] = time.monotonic()
             self.say(text)
 
-    def relay(self, printed: str) -> None:
+    def pass_on(self, printed: str) -> None:
         """Pass on what a trial printed."""
         if printed:
             self.say(printed.removesuffix("\n"))
@@ -50,14 +55,11 @@ class Progress:
         interval = 0.2 if self._is_terminal else min(60.0, max(5.0, self.seconds / 10))
         return not self._quiet and time.monotonic() - self._shown >= interval
 
-    def show(self, done: int, under_way: float, total: int, failed: int, seconds_left: float | None) -> None:
+    def show(self, done: int, under_way: float, total: int, failed: int, outlook: str) -> None:
         self._shown = time.monotonic()
         share = min(1.0, (done + under_way) / max(1, total))
         text = f"{share:4.0%}  {done:,} of {total:,} trials" + (f", {failed:,} failed" if failed else "")
-        text += f"; {duration_text(self.seconds)} so far, "
-        text += (
-            "starting Ray" if seconds_left is None else f"about {duration_text(max(1, seconds_left))} left"
-        )
+        text += f"; {duration_text(self.seconds)} so far, {outlook}"
         if not self._is_terminal:
             self.say(text)
             return

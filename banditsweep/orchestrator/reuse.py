@@ -5,12 +5,12 @@ from collections.abc import Callable, Iterator, Sequence
 from pathlib import Path
 from typing import NamedTuple
 
+from banditsweep.engine.trial import Trial
 from banditsweep.errors import InputError
 from banditsweep.orchestrator.inputs import InputLedger
 from banditsweep.results import wording
 from banditsweep.results.store import Folder, layout
 from banditsweep.results.store.folder import as_list, counted, file_name
-from banditsweep.sweeps.plan.trial import Trial
 
 UNRECORDED = "an earlier version of banditsweep did not record what their code reads"
 REDONE = "--redo asks for it"

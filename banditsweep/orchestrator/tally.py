@@ -2,10 +2,10 @@
 
 from collections import Counter
 
+from banditsweep.engine.trial import Trial
 from banditsweep.machine import Machine
 from banditsweep.orchestrator.progress import Progress
 from banditsweep.outcome import Outcome
-from banditsweep.sweeps.plan.trial import Trial
 
 ALL_ALIKE = 3  # so many first trials failing in one way suggest a fault common to all
 ERRORS_SHOWN = 3  # for each algorithm and problem

@@ -6,6 +6,7 @@ import importlib
 import linecache
 import re
 import sys
+import threading
 import traceback
 from collections.abc import Mapping, Sequence
 from functools import cache
@@ -19,6 +20,8 @@ from banditsweep.plugins.audit import PRIVATE_PREFIX
 from banditsweep.plugins.sources import Module, is_shared
 
 _PRIVATE_NAME = re.compile(rf"{PRIVATE_PREFIX}[0-9a-f]+\.?")
+# Copies of the user's modules, like the global random generators, are the whole process's.
+one_thread_at_a_time = threading.RLock()
 
 
 @cache

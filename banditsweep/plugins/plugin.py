@@ -9,10 +9,10 @@ from collections.abc import Sequence
 from dataclasses import dataclass, field, replace
 from functools import cached_property
 from pathlib import Path
-from typing import Any, Self
+from typing import Any, Literal, Self
 
 from banditsweep.errors import InputError, suggest
-from banditsweep.plugins.importing import explain, forget, import_from, package_for
+from banditsweep.plugins.importing import explain, forget, import_from, one_thread_at_a_time, package_for
 from banditsweep.plugins.reads import Reads
 from banditsweep.plugins.sources import Module, collect
 
@@ -82,28 +82,33 @@ class Plugin:
 
     def load(self) -> Any:
         """The class or function itself. It is imported again only if a file that it read has changed."""
-        reads = _read_on_import.get(self.package)
-        if reads is None or not reads.is_current():
-            forget(self.package, self.modules)
-            reads = _read_on_import[self.package] = Reads(self)
-        try:
-            with reads.watching():
-                module = import_from(self.package, self.modules, self.module)
-        except (Exception, SystemExit) as error:
-            raise InputError(f"{self.use} failed on import. {explain(error)}") from None
+        with one_thread_at_a_time:
+            reads = _read_on_import.get(self.package)
+            if reads is None or not reads.is_current():
+                forget(self.package, self.modules)
+                reads = _read_on_import[self.package] = Reads(self)
+            try:
+                with reads.watching():
+                    module = import_from(self.package, self.modules, self.module)
+            except (Exception, SystemExit) as error:
+                raise InputError(f"{self.use} failed on import. {explain(error)}") from None
         if not hasattr(module, self.name):
             offered = [name for name, value in vars(module).items() if callable(value) and name[0] != "_"]
             raise InputError(f"{module.__file__} defines no {self.name!r}. {suggest(self.name, offered)}")
         return getattr(module, self.name)
 
-    def load_afresh(self) -> Any:
-        """A new copy, with nothing left on its modules or its class by an earlier use."""
-        package = f"{self.package}f"
-        forget(package, self.modules)
-        try:
-            return getattr(import_from(package, self.modules, self.module), self.name)
-        except Exception:  # it loaded once, so it registers itself somewhere that allows no second time
-            return self.load()
+    def load_afresh(self, role: Literal["a", "d"]) -> Any:
+        """A new copy, with nothing left on its modules or its class by an earlier use.
+
+        An algorithm's and a data set's are apart, even where one file holds both.
+        """
+        package = self.package + role
+        with one_thread_at_a_time:
+            forget(package, self.modules)
+            try:
+                return getattr(import_from(package, self.modules, self.module), self.name)
+            except Exception:  # it loaded once, so it registers itself somewhere that allows no second time
+                return self.load()
 
 
 def tell_copies_apart(holders: Sequence[Any], base: Path) -> None:

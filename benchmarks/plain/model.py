@@ -2,7 +2,7 @@
 
 import copy
 import math
-from itertools import pairwise
+from itertools import chain, pairwise, zip_longest
 
 import torch
 from torch import nn
@@ -34,10 +34,22 @@ class Luck:
     def minibatches(self, name, model):
         settings, stored = model.settings, model.stored
         newest = (model.added - 1 - torch.arange(min(settings.newest, settings.batch_size // 2))) % stored
-        size = settings.batch_size - len(newest)
+        size = model.fresh
         if settings.steps == "pass":
             return [torch.cat([newest, part]) for part in torch.randperm(stored).split(size)]
         return [torch.cat([newest, torch.randint(stored, (size,))]) for _ in range(settings.steps)]
+
+    def fresh_noise(self, model, minibatches):
+        """By slot, for those that a fit samples."""
+        for rows in minibatches:
+            model.noise[rows] = torch.randn(len(rows))
+        return model.noise
+
+    def input_noise(self, model, rows):
+        return torch.randn_like(model.inputs[rows])
+
+    def dropout(self, model, values):
+        return torch.rand_like(values)
 
     def projection(self, model, size):
         return torch.randn(sum(part.numel() for part in model.start), size).sign() / size**0.5
@@ -46,30 +58,36 @@ class Luck:
 class Network(nn.Module):
     def __init__(self, shape, settings):
         super().__init__()
-        self.mirrored, self.width = settings.network == "mirrored", settings.width
+        hidden = settings.hidden or [settings.width] * (settings.depth - 1)
+        self.mirrored, self.width = settings.network == "mirrored", hidden[0]
         self.features = shape.features * (shape.arms if shape.encoding == "disjoint" else 1)
-        sizes = [self.features * (2 if self.mirrored else 1)] + [settings.width] * (settings.depth - 1)
+        sizes = [self.features * (2 if self.mirrored else 1), *hidden]
         if getattr(settings, "embedding", None):
             sizes.append(settings.embedding)
         sizes.append(shape.arms if shape.encoding == "shared" else 1)
-        self.layers = nn.ModuleList(nn.Linear(a, b, bias=not self.mirrored) for a, b in pairwise(sizes))
-        *self._hidden, self._last = [[layer] for layer in self.layers]  # slicing a ModuleList is slow
+        self.layers = [nn.Linear(a, b, bias=not self.mirrored) for a, b in pairwise(sizes)]
+        self.norms = [nn.LayerNorm(size) if settings.layer_norm else None for size in sizes[1:-1]]
+        self.in_order = nn.ModuleList(chain(*zip_longest(self.layers, self.norms)))
+        self.activation = getattr(functional if settings.activation == "gelu" else torch, settings.activation)
 
-    def hidden(self, x):
+    def hidden(self, x, drop=None):
         if self.mirrored:
             x = torch.cat([x, x], -1) / math.sqrt(2)
-        for [layer] in self._hidden:
-            x = torch.relu(layer(x))
+        for layer, norm in zip(self.layers, self.norms, strict=False):
+            x = self.activation(norm(layer(x)) if norm else layer(x))
+            x = drop(x) if drop else x
         return x
 
-    def forward(self, x):
-        outputs = self._last[0](self.hidden(x))
+    def forward(self, x, drop=None):
+        outputs = self.layers[-1](self.hidden(x, drop))
         return outputs * math.sqrt(self.width) if self.mirrored else outputs
 
 
 class Model:
     def __init__(self, shape, settings, rounds, luck, name="model"):
         self.shape, self.settings, self.luck, self.name = shape, settings, luck, name
+        self.capacity = min(rounds, settings.window or rounds)
+        self.fresh = settings.batch_size - min(settings.newest, settings.batch_size // 2)
         self.network = Network(shape, settings)
         luck.start(name, self)
         self.actor = copy.deepcopy(self.network) if settings.average else self.network
@@ -79,11 +97,10 @@ class Model:
         self.optimizer = kind(
             self.network.parameters(), settings.learning_rate, weight_decay=settings.weight_decay
         )
-        self.capacity = min(rounds, settings.window or rounds)
         self.whole_rounds = settings.loss == "softmax" and shape.encoding != "shared"
         self.inputs = torch.zeros(self.capacity, *[shape.arms] * self.whole_rounds, self.network.features)
         self.arms = torch.zeros(self.capacity, dtype=torch.long)
-        self.targets = torch.zeros(self.capacity)
+        self.targets, self.noise = torch.zeros(2, self.capacity)
         self.added = self.stored = self.steps = 0
 
     @torch.no_grad()
@@ -103,11 +120,16 @@ class Model:
         self.stored = min(self.added, self.capacity)
         return slot
 
+    def drop(self, values):
+        return (
+            values * (self.luck.dropout(self, values) >= self.settings.dropout) / (1 - self.settings.dropout)
+        )
+
     def loss(self, rows, targets):
         inputs = self.inputs[rows]
         if self.settings.input_noise:
             inputs = inputs + self.settings.input_noise * self.luck.input_noise(self, rows)
-        outputs = self.network(inputs).flatten(1)
+        outputs = self.network(inputs, self.drop if self.settings.dropout else None).flatten(1)
         if self.settings.loss == "softmax":
             logs = outputs.log_softmax(1)
             played = functional.one_hot(self.arms[rows], outputs.shape[1]).bool()
@@ -131,8 +153,7 @@ class Model:
             )
         minibatches = self.luck.minibatches(self.name, self)
         targets = targets_of(minibatches) if targets_of else self.targets.__getitem__
-        fresh = settings.batch_size - min(settings.newest, settings.batch_size // 2)
-        judged_after = math.ceil(self.stored / fresh) if settings.stop_over == "pass" else 1
+        judged_after = math.ceil(self.stored / self.fresh) if settings.stop_over == "pass" else 1
         losses = []
         for rows in minibatches:
             self.optimizer.zero_grad()
@@ -142,7 +163,7 @@ class Model:
                     ((now - then) ** 2).sum()
                     for now, then in zip(self.network.parameters(), self.start, strict=True)
                 )
-                total = loss + settings.width * settings.regularization * drift / self.stored
+                total = loss + self.network.width * settings.regularization * drift / self.stored
             self.last_loss = loss
             total.backward()
             if settings.clip_norm:

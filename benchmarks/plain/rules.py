@@ -27,8 +27,9 @@ class Greedy:
         self.round += 1
         self.contexts, self.items = contexts, items
         self.last_scores = self.scores()
-        arm = self.luck.argmax(self.last_scores)
-        return (self.round - 1) % self.shape.arms if self.round <= self.settings.forced else arm
+        if self.round <= self.settings.forced:
+            return (self.round - 1) % self.shape.arms
+        return self.luck.argmax(self.last_scores)
 
     def update(self, arm, reward):
         self.model.store(self.contexts, arm, reward)
@@ -47,7 +48,7 @@ class Epsilon(Greedy):
 
 class NPR(Greedy):
     def prepare(self):
-        self.sigmas, self.noise = torch.zeros(2, self.model.capacity)
+        self.sigmas = torch.zeros(self.model.capacity)
 
     def update(self, arm, reward):
         self.learn_with_fresh_noise(arm, reward, self.settings.sigma)
@@ -57,9 +58,8 @@ class NPR(Greedy):
         self.model.fit(self.perturbed)
 
     def perturbed(self, minibatches):
-        for rows in minibatches:
-            self.noise[rows] = self.luck.normal("model/redraw", self.settings.batch_size)[: len(rows)]
-        return lambda rows: self.model.targets[rows] + self.sigmas[rows] * self.noise[rows]
+        noise = self.luck.fresh_noise(self.model, minibatches)
+        return lambda rows: self.model.targets[rows] + self.sigmas[rows] * noise[rows]
 
 
 class EAD(NPR):
@@ -119,12 +119,12 @@ class UCB(Greedy):
         variance = (
             torch.stack([(g * g / self.design).sum() for g in self.gradients])
             * settings.ridge
-            / settings.width
+            / self.model.network.width
         )
         return outputs + settings.nu * self.bonus(variance.sqrt())
 
     def update(self, arm, reward):
-        self.design += self.gradients[arm] ** 2 / self.settings.width
+        self.design += self.gradients[arm] ** 2 / self.model.network.width
         super().update(arm, reward)
 
 
@@ -155,7 +155,7 @@ class Ensemble(Greedy):
         ]
 
     def scores(self):
-        return self.models[int(self.luck.uniform("member", 1) * len(self.models))].predict(self.contexts)
+        return self.models[int(self.luck.uniform("scores", 1) * len(self.models))].predict(self.contexts)
 
     def update(self, arm, reward):
         for model, noise in zip(self.models, self.luck.normal("reward noise", len(self.models)), strict=True):

@@ -4,7 +4,8 @@ import numpy as np
 import pytest
 
 from banditsweep import testing
-from banditsweep.algorithms.registry import NAMES
+from banditsweep.algorithms.registry import NAMES, resolve
+from tests.algorithms.playing import engine_policy, engine_rounds, learn
 
 for _name in NAMES:
     if _name != "random":
@@ -19,32 +20,25 @@ class TestRandom(testing.Contract):
         assert np.mean(outcome.regrets) == pytest.approx(2 / 3, abs=0.03)
 
 
-@pytest.mark.parametrize("case", range(24))
-def test_parameters_have_the_same_bits_in_any_stack(case):
-    rng = np.random.default_rng(case)
+@pytest.mark.parametrize("encoding", testing.ENCODINGS)
+@pytest.mark.parametrize("use", [name for name in NAMES if "parameters" in resolve(name).records])
+def test_what_a_policy_learns_owes_nothing_to_the_rounds_that_it_was_asked_about(use, encoding):
+    problem, learned = testing.Easy(encoding), []
+    settings = {"width": 9, "train_every": 7} if resolve(use).has_network else {}
+    for asks in (False, True):
+        policy = engine_policy(use, settings, problem.shape)
+        for (round, paid), (other, _) in zip(
+            engine_rounds(problem, 0, 30), engine_rounds(problem, 1, 30), strict=True
+        ):
+            if asks:
+                policy.select(other)
+            learn(policy, round, arm := round.number % 3, paid[arm])
+        learned.append(every_array(policy.model))
+    assert len(learned[0]) > 0
+    for first, second in zip(*learned, strict=True):
+        np.testing.assert_array_equal(first, second)
 
-    class Case(testing.Contract):
-        use = str(rng.choice(["ead", "eap", "neural_ucb", "npr", "ee_net", "neural_linear"]))
-        settings = {  # noqa: RUF012
-            "width": int(rng.choice([1, 5, 37, 67])),
-            "depth": int(rng.integers(2, 4)),
-            "batch_size": int(rng.choice([1, 7, 33])),
-            "loss": str(rng.choice(["squared", "logistic", "softmax"])),
-            "optimizer": str(rng.choice(["adam", "sgd"])),
-            "train_every": 2,
-            "steps": [4, "pass"][case % 2],
-            "stop_loss": float(rng.choice([0, 0.2])),
-            "input_noise": float(rng.choice([0, 0.1])),
-            "average": int(rng.choice([0, 3])),
-        }
 
-    problem = testing.Easy(testing.ENCODINGS[case % 3])
-    extras = [{}, {"clip_norm": 0.1}, {"regularization": 0.01}, {"learning_rate": 0.003, "weight_decay": 0.1}]
-    trials = [(int(rng.integers(3)), extras[rng.integers(4)]) for _ in range(rng.integers(2, 10))]
-    for trial, together in zip(trials, Case().play(problem, 30, trials), strict=True):
-        [alone] = Case().play(problem, 30, [trial])
-        np.testing.assert_array_equal(
-            alone.recordings["parameters"].values, together.recordings["parameters"].values
-        )
-        np.testing.assert_array_equal(alone.arms, together.arms)
-        assert alone.gradient_steps == together.gradient_steps
+def every_array(model):
+    designs = [each.matrix for each in getattr(model, "designs", ())]
+    return [*designs, *(each for inner in model.inner for each in every_array(inner))] or [model.parameters()]

@@ -1,25 +1,26 @@
-"""The engine on torch tensors, as `--device cuda` runs it."""
+"""The torch network, which `--device cuda` runs."""
 
 import numpy as np
 import pytest
 import torch
-from torch.utils._python_dispatch import TorchDispatchMode
-from torch.utils._pytree import tree_leaves
+from torch.overrides import TorchFunctionMode
 
-from banditsweep.algorithms.parts.backend import TorchBackend
+from banditsweep.algorithms.models.network.torch_network import TorchNetwork
 from banditsweep.algorithms.registry import NAMES, resolve
-from banditsweep.engine import trial as loop
 from banditsweep.testing import ENCODINGS, Easy
+from tests.algorithms.playing import engine_policy, engine_rounds, learn, run
 
+TORCH_ON_THE_CPU = "cpu:0"  # any device but "cpu" gets the torch network
 OPTIONS = {
     "steps": 2,
-    "train_every": 4,
+    "train_every": 3,
     "width": 12,
     "clip_norm": 1.0,
     "regularization": 0.001,
     "warmup_pulls": 1,
 }
-CASES = [(name, {}) for name in NAMES] + [
+MIRRORED = {"network": "mirrored", "optimizer": "sgd", "depth": 3}
+CASES = [(name, {}) for name in NAMES if resolve(name).has_network] + [
     (
         "ead",
         {
@@ -31,82 +32,106 @@ CASES = [(name, {}) for name in NAMES] + [
             "steps": "pass",
         },
     ),
+    ("eap", {"loss": "logistic", "variance": "summed", **MIRRORED}),
     (
         "eap",
-        {
-            "loss": "logistic",
-            "variance": "summed",
-            "network": "mirrored",
-            "depth": 3,
-            "train_every": 2,
-            "optimizer": "sgd",
-        },
+        {"layers": "all", "layer_norm": True, "activation": "gelu", "hidden": [9, 5], "weight_decay": 0.01},
     ),
+    ("neural_ucb", {"layer_norm": True, "activation": "tanh", "average": 2}),
+    ("ee_net", {"layer_norm": True, "loss": "softmax", "optimizer": "sgd", "window": 7}),
+    ("ee_net", {**MIRRORED, "input_noise": 0.1, "warmup_pulls": 4}),
+    ("dqn", {"target_every": 4, "discount": 0.8, "steps": "pass", "batch_size": 5}),
 ]
 
 
-def stack_of(use, settings, rounds, device="cpu"):
-    algorithm = resolve(use)
-    given = {name: value for name, value in OPTIONS.items() if name in algorithm.settings.model_fields}
-    resolved = algorithm.settings(**{**given, **settings}).model_dump()
-    record = dict.fromkeys(algorithm.policy.records, 5)
-    return loop.Stack(algorithm, [resolved] * 3, [0, 1, 0], rounds, record, device)
-
-
-def assert_agree(ours, theirs):
-    for one, other in zip(ours, theirs, strict=True):
-        assert other.error is None
-        np.testing.assert_array_equal(one.arms, other.arms)
-        for name, recording in one.recordings.items():
-            np.testing.assert_allclose(recording.values, other.recordings[name].values, atol=2e-3)
+def assert_agrees_with_the_compiled_one(use, settings, encoding, device):
+    trials, record = [(0, OPTIONS | settings)], dict.fromkeys(resolve(use).records, 5)
+    [ours], [theirs] = (run(use, Easy(encoding), 25, trials, record, device=each) for each in ("cpu", device))
+    assert theirs.error is None and ours.compiled and not theirs.compiled
+    np.testing.assert_array_equal(ours.arms, theirs.arms)
+    assert ours.gradient_steps == theirs.gradient_steps
+    for name, recording in ours.recordings.items():
+        np.testing.assert_allclose(recording.values, theirs.recordings[name].values, atol=2e-3)
 
 
 @pytest.mark.parametrize("encoding", ENCODINGS)
 @pytest.mark.parametrize(("use", "settings"), CASES, ids=str)
-def test_tensors_give_what_numpy_gives(monkeypatch, use, settings, encoding):
-    stack = stack_of(use, settings, 20)
-    with_numpy = loop.run_stack(stack, Easy(encoding))
-    monkeypatch.setattr(loop, "backend_for", TorchBackend)
-    assert_agree(with_numpy, loop.run_stack(stack, Easy(encoding)))
+def test_autograd_gives_what_the_kernels_give(use, settings, encoding):
+    assert_agrees_with_the_compiled_one(use, settings, encoding, TORCH_ON_THE_CPU)
 
 
 @pytest.mark.skipif(not torch.cuda.is_available(), reason="there is no GPU")
 @pytest.mark.parametrize("encoding", ENCODINGS)
 @pytest.mark.parametrize(("use", "settings"), CASES, ids=str)
 def test_a_gpu_gives_what_the_cpu_gives(use, settings, encoding):
-    assert_agree(
-        *(loop.run_stack(stack_of(use, settings, 20, device), Easy(encoding)) for device in ("cpu", "cuda"))
+    assert_agrees_with_the_compiled_one(use, settings, encoding, "cuda")
+
+
+def test_dropout_follows_the_trials_seed():
+    trials = [(0, {"dropout": 0.5}), (1, {"dropout": 0.5}), (0, {"dropout": 0.5}), (0, {})]
+    first, _, again, without = run(
+        "greedy", Easy("shared"), 9, trials, {"parameters": 9}, device=TORCH_ON_THE_CPU
+    )
+    assert first.trace() == again.trace() != without.trace()
+
+
+def test_a_model_that_is_no_network_stays_compiled():
+    assert run("linucb", Easy("shared"), 5, device="cuda")[0].compiled
+
+
+def test_the_hooks_get_tensors(tmp_path):
+    (tmp_path / "mine.py").write_text("""
+from banditsweep import NeuralPolicy
+class Mine(NeuralPolicy):
+    uses_variance = True
+    def scores(self, predicted):
+        return predicted + self.xp.sqrt(self.variance / (1 + self.pulls)) * self.uniform("x", self.arms)
+    def target(self, arm, reward):
+        return reward + (0.1 / self.xp.log(self.played_pulls + 1)).clip(0, 0.1) * self.normal("y", 1)
+    def after_fit(self, arm):
+        bias = self.model.network.layers[0].bias
+        bias += 0.01 * self.normal("z", len(bias))
+    def diagnostics(self):
+        return {"spread": self.model.network.layers[0].weight.sum()}
+""")
+    use, record = f"{tmp_path}/mine.py:Mine", {"spread": 5}
+    [ours], [theirs] = (
+        run(use, Easy("per_arm"), 20, record=record, device=each) for each in ("cpu", TORCH_ON_THE_CPU)
+    )
+    np.testing.assert_array_equal(ours.arms, theirs.arms)
+    np.testing.assert_allclose(
+        ours.recordings["spread"].values, theirs.recordings["spread"].values, atol=1e-2
     )
 
 
-class Meta(TorchBackend):
-    def host(self, array):
-        """A meta tensor has no values to read."""
-        assert array.is_meta
-        return torch.ones(array.shape, dtype=array.dtype).numpy()
-
-
-class OneDevice(TorchDispatchMode):
+class OneDevice(TorchFunctionMode):
     """Meta kernels let some CPU operands pass that CUDA's would refuse, so look at every call."""
 
     def __init__(self):
         super().__init__()
         self.strays = set()
 
-    def __torch_dispatch__(self, function, types, args=(), kwargs=None):
-        tensors = [
-            each for each in tree_leaves((args, kwargs)) if isinstance(each, torch.Tensor) and each.ndim
+    def __torch_function__(self, function, types, args=(), kwargs=None):
+        given = [
+            each
+            for arg in (*args, *(kwargs or {}).values())
+            for each in (arg if isinstance(arg, list) else [arg])
         ]
-        if len({tensor.device for tensor in tensors}) > 1:
+        if len({each.device for each in given if isinstance(each, torch.Tensor) and each.ndim}) > 1:
             self.strays.add(str(function))
         return function(*args, **kwargs or {})
 
 
 @pytest.mark.parametrize("encoding", ["disjoint", "per_arm"])
 @pytest.mark.parametrize(("use", "settings"), CASES, ids=str)
-def test_every_tensor_stays_on_the_chosen_device(monkeypatch, use, settings, encoding):
-    monkeypatch.setattr(loop, "backend_for", Meta)
+def test_a_round_stays_on_the_device_but_for_its_scores(monkeypatch, use, settings, encoding):
+    """A meta tensor has no values, so any other wait for one would raise."""
+    fetched = []
+    monkeypatch.setattr(TorchNetwork, "to_host", lambda _, values: fetched.append(1) or np.ones(values.shape))
+    policy = engine_policy(use, OPTIONS | settings, Easy(encoding).shape, device="meta")
     with OneDevice() as watch:
-        outcomes = loop.run_stack(stack_of(use, settings, 5, "meta"), Easy(encoding))
-    assert [outcome.error for outcome in outcomes] == [None] * 3
-    assert not watch.strays
+        for round, paid in engine_rounds(Easy(encoding), 0, 7):
+            fetched.clear()
+            learn(policy, round, arm := policy.select(round), paid[arm])
+            assert len(fetched) <= 1 or use == "neural_linear"
+    assert not watch.strays and policy.gradient_steps() > 0

@@ -2,39 +2,47 @@ import numpy as np
 import pytest
 from scipy import stats
 
-from banditsweep.algorithms.parts.backend import Backend
-from banditsweep.algorithms.parts.draws import Draws
+from banditsweep.algorithms.kernels.draws import Draws
+
+
+def normals(count, seed=0, purpose="test"):
+    Draws(seed, purpose).fill_normal(drawn := np.empty(count, np.float32))
+    return drawn.astype(float)
 
 
 def test_normal_draws_are_normal_and_independent():
-    draws = Draws(Backend(), [0, 1])
-    values = np.array([draws.normal("test", 4001) for _ in range(100)], float)
-    assert stats.kstest(values.ravel(), "norm").pvalue > 1e-3
-    assert np.mean(np.abs(values) > 3.5) == pytest.approx(2 * stats.norm.sf(3.5), rel=0.2)
-    # Neighbouring draws are the two halves of Box–Muller pairs here, and the seeds lie side by side.
-    for left, right in ((values[::2], values[1::2]), (values[:, 0], values[:, 1])):
-        assert abs(np.corrcoef(left.ravel() ** 2, right.ravel() ** 2)[0, 1]) < 0.01
+    values = normals(2_000_001)
+    assert stats.kstest(values, "norm").pvalue > 1e-3
+    assert np.mean(np.abs(values) > 3.5) == pytest.approx(2 * stats.norm.sf(3.5), rel=0.1)
+    # Neighbours are the two halves of a Box–Muller pair.
+    for other in (
+        np.roll(values, 1),
+        np.roll(values, 2),
+        normals(len(values), seed=1),
+        normals(len(values), purpose="x"),
+    ):
+        for power in (1, 2):
+            assert abs(np.corrcoef(values**power, other**power)[0, 1]) < 0.003
+
+
+def test_uniform_draws_and_indices_are_uniform():
+    draws = Draws(0, "test")
+    draws.fill_uniform(values := np.empty(1_000_000, np.float32))
+    assert 0 < values.min() < values.max() < 1 and stats.kstest(values, "uniform").pvalue > 1e-3
+    assert stats.chisquare(np.bincount([draws.below(7) for _ in range(20_000)], minlength=7)).pvalue > 1e-3
 
 
 @pytest.mark.parametrize("shape", [1.0, 6.0, 5000.5])
 def test_gamma_draws_follow_the_gamma_law(shape):
-    with np.errstate(invalid="ignore"):
-        values = Draws(Backend(), [0]).gamma("test", np.full((1, 100_000), shape))
-    assert stats.kstest(values[0], stats.gamma(shape).cdf).pvalue > 1e-3
+    draws = Draws(0, "test")
+    assert stats.kstest([draws.gamma(shape) for _ in range(100_000)], stats.gamma(shape).cdf).pvalue > 1e-3
 
 
-def test_a_stream_depends_on_seed_and_purpose_only():
-    alone, among = Draws(Backend(), [7]), Draws(Backend(), [1, 7, 2, 7])
-    for _ in range(600):
-        other, drawn = among.normal("other", 3), among.normal("test", 3)
-        assert (drawn[[1, 3]] == alone.normal("test", 3)).all()
-        assert (drawn[0] != drawn[1]).all() and (other != drawn).all()
-
-
-def test_tabled_draws_cannot_be_told_from_normal_ones():
-    [values] = Draws(Backend(), [0]).tabled_normal("test", 500_001).astype(float)
-    assert stats.kstest(values, "norm").pvalue > 1e-3
-    assert (
-        values.var() == pytest.approx(1, abs=0.006)
-        and abs(np.corrcoef(values[1:], values[:-1])[0, 1]) < 0.005
-    )
+def test_a_stream_is_splitmix64_and_its_whole_state_is_its_position():
+    draws = Draws(0, "test")
+    draws.key = 1234567  # the first outputs for this seed are those of Vigna's splitmix64.c
+    assert [draws.below(2**32) for _ in range(2)] == [6457827717110365317 >> 32, 3203168211198807973 >> 32]
+    resumed = Draws(0, "test")
+    resumed.position = 500
+    resumed.fill_normal(later := np.empty(20, np.float32))
+    np.testing.assert_array_equal(later, normals(1020)[1000:])

@@ -1,30 +1,21 @@
 """The linear and context-free rules against explicit inverses, moments and published figures."""
 
-from pathlib import Path
-
 import numpy as np
 import pytest
 from scipy import stats
 
-from banditsweep.algorithms.registry import resolve
-from banditsweep.datasets import registry
+from banditsweep.algorithms.kernels.draws import Draws
+from banditsweep.algorithms.policy import Round
 from banditsweep.datasets.problem import Block, Problem, Shape
-from banditsweep.engine.trial import Stack, run_stack
 from banditsweep.testing import ENCODINGS, Easy
 from benchmarks.plain import rounds_of
-from tests.algorithms.lockstep import engine_policy
-
-
-def load(name, **settings):
-    return registry.resolve(name, Path())(**settings).load()
+from tests.algorithms.playing import engine_policy, engine_rounds, learn, load, run
 
 
 def regrets(use, problem, rounds, seeds=5, **settings):
-    algorithm = resolve(use)
-    stack = Stack(
-        algorithm, [algorithm.settings(**settings).model_dump()] * seeds, list(range(seeds)), rounds
+    return np.array(
+        [each.regret for each in run(use, problem, rounds, [(seed, settings) for seed in range(seeds)])]
     )
-    return np.array([outcome.regret for outcome in run_stack(stack, problem)], float)
 
 
 class Explicit:
@@ -56,10 +47,9 @@ class Explicit:
 def train(use, problem, rounds, **settings):
     policy = engine_policy(use, settings, problem.shape)
     explicit = Explicit(problem.shape, settings["ridge"], settings["intercept"], use.startswith("approx"))
-    for context, _, _, paid in rounds_of(problem, 0, rounds):
-        arm = policy.select(context.reshape(1, -1, problem.shape.features), None)
-        policy.update(arm, paid[arm][None])
-        explicit.add(context, arm[0], paid[arm[0]])
+    for round, paid in engine_rounds(problem, 0, rounds):
+        learn(policy, round, arm := policy.select(round), paid[arm])
+        explicit.add(round.contexts, arm, paid[arm])
     return policy, explicit
 
 
@@ -75,8 +65,8 @@ class Sparse(Problem):
 
 
 def scores_for(policy, context):
-    policy.select(context.reshape(1, -1, policy.shape.features), None)
-    return policy.last_scores[0]
+    policy.select(Round(1, context.reshape(-1, context.shape[-1]), np.zeros(0, int)))
+    return policy.scores.copy()
 
 
 @pytest.mark.parametrize("use", ["linucb", "approx_linucb"])
@@ -116,9 +106,9 @@ def test_unscaled_covertype_stays_sound(real_data, use):
     policy, explicit = train(use, problem, 20_480, ridge=1.0, intercept=True)
     for context, *_ in rounds_of(problem, 1, 5):
         mean, covariance = explicit.posterior(context)
-        ours = policy.head.estimate(np.append(context, 1.0)[None, None])
-        np.testing.assert_allclose(ours[0][0], mean, atol=1e-6)
-        np.testing.assert_allclose(ours[1][0], np.sqrt(np.diag(covariance)), rtol=1e-5)
+        policy.model.estimate(Round(1, context[None], np.zeros(0, int)), ours := np.zeros(len(mean)))
+        np.testing.assert_allclose(ours, mean, atol=1e-6)
+        np.testing.assert_allclose(policy.model.deviation, np.sqrt(np.diag(covariance)), rtol=1e-5)
 
 
 @pytest.mark.parametrize(
@@ -160,8 +150,7 @@ class Blank(Problem):
     ("use", "settings"), [("random", {}), ("linucb", {"intercept": False}), ("greedy", {})]
 )
 def test_ties_are_broken_uniformly(use, settings):
-    algorithm = resolve(use)
-    [outcome] = run_stack(Stack(algorithm, [algorithm.settings(**settings).model_dump()], [0], 2000), Blank())
+    [outcome] = run(use, Blank(), 2000, [(0, settings)])
     assert stats.chisquare(np.bincount(outcome.arms, minlength=4)).pvalue > 1e-3
 
 
@@ -169,15 +158,13 @@ def test_ties_are_broken_uniformly(use, settings):
 def test_noisy_mean_plays_the_sample_mean_plus_scheduled_noise(schedule):
     settings = {"alpha": 0.3, "beta": 0.9, "zeta": 1.2, "schedule": schedule}
     problem = load("gaussian")
-    policy, twin = (engine_policy("noisy_mean", settings, problem.shape) for _ in range(2))
+    policy, twin = engine_policy("noisy_mean", settings, problem.shape), Draws(0, "scores")
     history = [[] for _ in range(10)]
-    for round, (context, _, _, paid) in enumerate(rounds_of(problem, 0, 400), 1):
-        policy.round = round
-        counts = np.array([round if schedule == "decaying" else len(seen) for seen in history])
+    for round, paid in engine_rounds(problem, 0, 400):
+        counts = np.array([round.number if schedule == "decaying" else len(seen) for seen in history])
         with np.errstate(divide="ignore"):
             sigma = 0.9 if schedule == "fixed" else np.clip(1.2 / np.log(counts + 1), 0.3, 0.9)
-            arm = policy.select(context[None, None], None)
-        means = [np.mean(seen or [0]) for seen in history]
-        assert arm[0] == np.argmax(means + sigma * twin.normal("scores", 10)[0])
-        policy.update(arm, paid[arm][None])
-        history[arm[0]].append(paid[arm[0]])
+        arm, means = policy.select(round), [np.mean(seen or [0]) for seen in history]
+        assert arm == np.argmax(means + sigma * np.array([twin.normal() for _ in history]))
+        learn(policy, round, arm, paid[arm])
+        history[arm].append(paid[arm])

@@ -1,7 +1,9 @@
 """The round loop: pairing, scoring, times, failures and recordings."""
 
+import signal
 import subprocess
 import sys
+import tracemalloc
 from pathlib import Path
 
 import numpy as np
@@ -11,18 +13,12 @@ from threadpoolctl import threadpool_info
 
 from banditsweep.algorithms.registry import NAMES, resolve
 from banditsweep.datasets import registry
+from banditsweep.datasets.problem import Shape
 from banditsweep.engine.recording import sketch
-from banditsweep.engine.trial import Stack, run_stack
 from banditsweep.errors import InputError
-from banditsweep.testing import Easy
+from banditsweep.testing import ENCODINGS, Easy
 from benchmarks.plain import rounds_of
-
-
-def run(use, problem, rounds, trials, record=None, progress=None):
-    algorithm = resolve(use)
-    settings = [algorithm.settings(**each).model_dump() for _, each in trials]
-    stack = Stack(algorithm, settings, [seed for seed, _ in trials], rounds, record or {})
-    return run_stack(stack, problem, progress)
+from tests.algorithms.playing import run
 
 
 @pytest.mark.parametrize("use", ["random", "linucb", "ead"])
@@ -37,11 +33,40 @@ def test_every_algorithm_meets_its_seeds_rounds_and_regret_is_from_expected_rewa
         assert outcome.regret == pytest.approx(outcome.regrets.astype(float).sum())
 
 
-def test_a_trials_time_is_its_share_of_the_stack(monkeypatch):
-    ticks = iter(range(10**6))
-    monkeypatch.setattr("banditsweep.algorithms.parts.backend.Backend.clock", lambda _: next(ticks))
-    for outcome in run("linucb", Easy("shared"), 100, [(seed, {}) for seed in range(4)]):
-        assert (outcome.select_seconds, outcome.update_seconds, outcome.stack_size) == (25, 25, 4)
+def test_a_solo_trial_times_choosing_and_updating_apart():
+    settings = [(0, {"steps": 50})]
+    [whole], [apart] = (run("ead", Easy("shared"), 100, settings, solo=solo) for solo in (False, True))
+    assert whole.seconds > 0 and whole.select_seconds is whole.update_seconds is None and whole.compiled
+    assert (
+        0 < apart.select_seconds < apart.seconds == pytest.approx(apart.select_seconds + apart.update_seconds)
+    )
+    assert whole.trace() == apart.trace()
+
+
+@pytest.mark.parametrize("use", ["ead", "neural_linear", "dqn", "lints"])
+def test_a_trial_has_the_same_bits_wherever_the_loop_stops_and_however_its_rounds_are_shared(
+    monkeypatch, use
+):
+    problem, record = Easy("per_arm"), {"parameters": 700}
+    [alone] = run(use, problem, 700, [(1, {})], record)
+    monkeypatch.setattr("banditsweep.engine.playing.STRETCH_GROWTH", 0)
+    for kept in (1 << 30, 1):
+        monkeypatch.setattr("banditsweep.engine.feed.KEPT_BYTES", kept)
+        assert {each.trace() for each in run(use, problem, 700, [(1, {})] * 3, record)} == {alone.trace()}
+
+
+def test_ctrl_c_ends_a_fit_that_would_take_hours():
+    def interrupt(*_):
+        raise KeyboardInterrupt
+
+    run("greedy", Easy("shared"), 1)
+    before = signal.signal(signal.SIGALRM, interrupt)
+    try:
+        signal.setitimer(signal.ITIMER_REAL, 0.5)
+        with pytest.raises(KeyboardInterrupt):
+            run("greedy", Easy("shared"), 1, [(0, {"steps": 1_000_000, "width": 512, "depth": 6})])
+    finally:
+        signal.signal(signal.SIGALRM, before)
 
 
 @pytest.mark.parametrize("use", ["ead", "neural_ucb", "neural_linear", "dqn", "squarecb"])
@@ -57,23 +82,17 @@ def test_a_diverging_trial_fails_alone(use):
 
 def test_the_callers_settings_are_restored_and_progress_may_interrupt():
     def state():
-        threads = [pool["num_threads"] for pool in threadpool_info()]
-        return (
-            torch.get_num_threads(),
-            threads,
-            bool(np.float32(1e-38) / 10),
-            np.geterr(),
-            torch.is_grad_enabled(),
-        )
+        return torch.get_num_threads(), [pool["num_threads"] for pool in threadpool_info()], np.geterr()
 
     def interrupt(rounds):
-        seen.append((rounds, torch.get_num_threads(), bool(np.float32(1e-38) / 10)))
+        seen.append((rounds, torch.get_num_threads(), {pool["num_threads"] for pool in threadpool_info()}))
         raise TimeoutError
 
+    run("neural_linear", Easy("shared"), 1)
     before, seen = state(), []
     with pytest.raises(TimeoutError):
-        run("ead", Easy("shared"), 1000, [(0, {})], progress=interrupt)
-    assert seen == [(256, 1, False)]
+        run("neural_linear", Easy("shared"), 1000, progress=interrupt)
+    assert seen == [(1, 1, {1})]
     assert state() == before
 
 
@@ -90,7 +109,7 @@ def test_recording_follows_each_period_and_changes_nothing():
 
 def test_a_sketch_of_many_parameters_keeps_distances():
     vectors = np.random.default_rng(0).normal(size=(6, 100_000)).astype(np.float32)
-    small = sketch(vectors)
+    small = np.array([sketch(each) for each in vectors])
     assert small.shape == (6, 8192)
     distances = [np.linalg.norm(each - each.mean(0), axis=1) for each in (small, vectors)]
     np.testing.assert_allclose(*distances, rtol=0.03)
@@ -106,13 +125,12 @@ def test_a_loss_that_does_not_suit_is_refused(use, loss):
 
 
 MEASURE = """
-import pathlib, resource, sys
+import resource, sys
 from banditsweep.algorithms.registry import resolve
-from banditsweep.datasets import registry
-from banditsweep.engine.trial import Stack, run_stack
-algorithm, problem = resolve(sys.argv[1]), registry.resolve("mnist", pathlib.Path())().load()
-[outcome] = run_stack(Stack(algorithm, [algorithm.settings().model_dump()], [0], 300), problem)
-forecast = algorithm.cost(algorithm.settings(), problem.shape, 15000, {}).trial_bytes
+from tests.algorithms.playing import load, run
+algorithm, problem = resolve(sys.argv[1]), load("mnist")
+[outcome] = run(sys.argv[1], problem, 300)
+forecast = algorithm.bytes_needed(algorithm.settings(), problem.shape, 15000)
 print(outcome.error, resource.getrusage(resource.RUSAGE_SELF).ru_maxrss * 1024 + forecast)
 """
 
@@ -124,3 +142,17 @@ def test_disjoint_mnist_fits_in_two_gigabytes(real_data, use):
     registry.resolve("mnist", Path())().load()
     error, memory = subprocess.check_output([sys.executable, "-c", MEASURE, use], text=True).split()
     assert error == "None" and int(memory) < 2e9
+
+
+@pytest.mark.parametrize("encoding", ENCODINGS)
+@pytest.mark.parametrize("use", NAMES)
+def test_the_forecast_of_memory_is_near_what_a_policy_allocates(use, encoding):
+    algorithm, shape = resolve(use), Shape(30, 200, encoding)
+    settings = algorithm.settings(
+        **{"hidden": [256, 100], "batch_size": 200} if algorithm.has_network else {}
+    )
+    tracemalloc.start()
+    algorithm.build(settings, shape, 0).make_room(2000)
+    peak = tracemalloc.get_traced_memory()[1]
+    tracemalloc.stop()
+    assert 0.8 * peak - 50_000 < algorithm.bytes_needed(settings, shape, 2000) < 2 * peak + 200_000

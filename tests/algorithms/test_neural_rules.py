@@ -5,12 +5,10 @@ import pytest
 import torch
 from scipy import stats
 
-from banditsweep.algorithms.isolation import isolated
-from banditsweep.algorithms.registry import resolve
-from banditsweep.engine.trial import Stack, run_stack
 from banditsweep.testing import ENCODINGS, Easy
 from benchmarks.plain import encode, plain_policy, rounds_of
-from tests.algorithms.lockstep import EngineLuck, engine_policy, lockstep
+from tests.algorithms.lockstep import EngineLuck, lockstep
+from tests.algorithms.playing import engine_policy, engine_rounds, run
 
 SMALL = {"width": 14, "batch_size": 9}
 LOUD = {"alpha": 0.02, "beta": 0.05, "zeta": 0.06}
@@ -54,6 +52,11 @@ LOUD = {"alpha": 0.02, "beta": 0.05, "zeta": 0.06}
         ("dqn", {"discount": 0.5, "target_every": 7, "epsilon": 1.0}),
         ("dqn", {"discount": 0.5, "target_every": 7, "steps": "pass", "train_every": 5, "window": 20}),
         ("ensemble", {"members": 3, "sigma": 0.3}),
+        ("eap", {**LOUD, "layers": "all", "hidden": [29, 7], "layer_norm": True, "activation": "tanh"}),
+        ("eap", {**LOUD, "variance": "summed", "schedule": "decaying"}),
+        ("neural_ucb", {"hidden": [20, 7], "layer_norm": True, "activation": "gelu", "dropout": 0.2}),
+        ("ee_net", {"hidden": [20, 7], "layer_norm": True, "activation": "tanh", "projection": 19}),
+        ("ee_net", {"network": "mirrored", "optimizer": "sgd", "warmup_pulls": 1, "loss": "softmax"}),
     ],
     ids=str,
 )
@@ -67,11 +70,10 @@ def test_scores_arms_and_parameters_match_the_plain_loop(use, settings, encoding
 @pytest.mark.parametrize("encoding", ENCODINGS)
 @pytest.mark.parametrize("use", ["ead", "eap"])
 def test_the_round_loop_chooses_the_arms_of_a_free_running_plain_loop(use, encoding):
-    problem, rounds, algorithm = Easy(encoding), 300, resolve(use)
-    stack = Stack(algorithm, [algorithm.settings().model_dump()] * 3, [4, 5, 6], rounds)
-    outcome = run_stack(stack, problem)[1]
+    problem, rounds = Easy(encoding), 300
+    [outcome] = run(use, problem, rounds, [(5, {})])
     plain = plain_policy(
-        use, {}, problem.shape, rounds, EngineLuck(engine_policy(use, {}, problem.shape, [5]), 5)
+        use, {}, problem.shape, rounds, EngineLuck(engine_policy(use, {}, problem.shape, 5), 5)
     )
     arms, regret = [], 0.0
     for context, items, expected, paid in rounds_of(problem, 5, rounds):
@@ -86,12 +88,10 @@ def repeated_choices(played, problem, count):
     """The engine's arms and scores on one new round, asked again and again without learning."""
     context, items, _, _ = next(rounds_of(problem, 99, 1))
     played.plain.select(encode(problem.shape, context), items)
-    engine, arms, scores = played.engine, [], []
-    engine.round += 1
-    with isolated(type(engine)):
-        for _ in range(count):
-            arms.append(engine.select(context.reshape(1, -1, problem.shape.features), items[None])[0])
-            scores.append(engine.last_scores[0].copy())
+    [(round, _)], arms, scores = engine_rounds(problem, 99, 1), [], []
+    for _ in range(count):
+        arms.append(played.engine.select(round._replace(number=played.plain.round)))
+        scores.append(played.engine.scores.copy())
     return np.array(arms), np.array(scores)
 
 
@@ -121,7 +121,9 @@ def test_neural_linear_draws_from_the_explicit_posterior(encoding, more):
     _, scores = repeated_choices(played, problem, 2500)
     plain = played.plain
     mean, shape, scale = plain.posterior()
-    torch.testing.assert_close(torch.tensor(played.engine.head.mean[0, :, 0]), mean, atol=1e-3, rtol=1e-3)
+    torch.testing.assert_close(
+        torch.tensor(played.engine.model.regression.parameters()).view_as(mean), mean, atol=1e-3, rtol=1e-3
+    )
     for arm, z in enumerate(plain.z):
         head = arm % plain.heads
         spread = (scale[head] / shape[head] * z @ plain.inverse[head] @ z).sqrt()

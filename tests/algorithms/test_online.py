@@ -5,7 +5,7 @@ import banditsweep
 from banditsweep.algorithms.registry import NAMES
 from banditsweep.testing import Easy
 from benchmarks.plain import rounds_of
-from tests.algorithms.test_loop import run
+from tests.algorithms.playing import run
 
 
 @pytest.mark.parametrize(

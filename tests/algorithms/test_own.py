@@ -30,13 +30,13 @@ class Mine:
     def update(self, context, arm, reward):
         assert (context == self.seen[arm]).all() and type(reward) is float
 """
-STACKED = """
+SUBCLASS = """
 from banditsweep import NeuralPolicy, setting
 class Mine(NeuralPolicy):
     class Settings(NeuralPolicy.Settings):
-        limit: float = setting(1.0, "", varies=True)
+        limit: float = setting(1.0, "")
     def scores(self, predicted):
-        if (self.settings.limit > 5).any() and self.round == 9:
+        if self.settings.limit > 5 and self.round == 9:
             raise RuntimeError("too much")
         return predicted
 """
@@ -83,7 +83,7 @@ def test_a_plain_class_that_misbehaves_harms_no_other_trial(tmp_path, dataset):
 
 
 def test_a_subclass_that_raises_fails_only_the_trials_at_fault(tmp_path):
-    (tmp_path / "mine.py").write_text(STACKED)
+    (tmp_path / "mine.py").write_text(SUBCLASS)
     trials = sweep(tmp_path, {"mine": {"use": "mine.py:Mine", "limit": [1.0, 9.0]}, "greedy": {}}).trials
     assert list(trials[trials.status == "failed"].limit) == [9, 9]
     assert trials.error.dropna().str.contains('raise RuntimeError\\("too much"\\)').all()
@@ -98,7 +98,7 @@ class UCB(NeuralPolicy):
         ridge: float = setting(0.01, "")
     uses_variance = True
     def scores(self, predicted):
-        assert (self.pulls.sum(axis=1) == self.round - 1).all()
+        assert self.pulls.sum() == self.round - 1
         return predicted + self.xp.sqrt(self.variance)
 class EAD(NeuralPolicy):
     def target(self, arm, reward):
@@ -151,7 +151,9 @@ class Mine:
         (PLAIN.replace("self.arms, self.rng,", "self.arms, self.missing.rng,"), "cannot be built.*line 4"),
         (PLAIN.replace("def update", "def learn"), "has no update"),
         ("def Mine(): pass", "not a class"),
-        (STACKED.replace("(NeuralPolicy.Settings)", ""), "must extend"),
+        ("from banditsweep.algorithms.ead import EAD as Mine", "Subclass banditsweep.NeuralPolicy"),
+        (SUBCLASS.replace('""', '"", varies=True'), "takes no 'varies'. Remove it"),
+        (SUBCLASS.replace("(NeuralPolicy.Settings)", ""), "must extend"),
     ],
 )
 def test_a_plug_in_that_cannot_be_built_stops_the_run_before_any_work(tmp_path, source, message):
@@ -162,32 +164,51 @@ def test_a_plug_in_that_cannot_be_built_stops_the_run_before_any_work(tmp_path, 
 
 
 @pytest.mark.parametrize(
-    "source",
+    ("hook", "message"),
     [
-        "import numpy as np\nshared = np.random.default_rng(0)\nnp.random.seed(0)\n"
-        + PLAIN.replace("int(abs(self.seen.sum() * 1000))", "(shared.integers(9) + np.random.randint(9))"),
-        STACKED.replace("return predicted", "return -abs(predicted - predicted.max())"),
-        "import numpy as np\n"
-        + STACKED.replace("return predicted", "return np.random.rand(*predicted.shape)"),
+        ("def scores(self, predicted): return predicted[None]", r"shape \(10,\); got \(1, 10\)"),
+        ("def scores(self, predicted): return predicted * float('nan')", "diverged by round 1:"),
+        ("def target(self, arm, reward): return self.pulls", "must give one number"),
+        ("def target(self, arm, reward): pass", "must give one number, got None"),
     ],
-    ids=["state on the module", "a maximum over all trials", "a global generator"],
 )
-def test_a_careless_plug_in_still_does_not_depend_on_its_neighbours(tmp_path, source):
-    regrets = []
-    for folder, seeds in ((tmp_path / "alone", [2]), (tmp_path / "among", [0, 1, 2, 3])):
-        folder.mkdir()
-        (folder / "mine.py").write_text(source)
-        trials = sweep(folder, {"mine": {"use": "mine.py:Mine"}}, "synthetic", seeds=seeds).trials
-        regrets.append(trials.set_index("seed").regret[2])
-    assert regrets[0] == regrets[1] > 0
-
-
-def test_an_impossible_arm_from_a_subclass_fails_its_trial(tmp_path):
-    (tmp_path / "mine.py").write_text(
-        STACKED + "    def best(self, scores): return super().best(scores) * 0 - 1\n"
-    )
+def test_what_a_hook_cannot_mean_fails_its_trial(tmp_path, hook, message):
+    (tmp_path / "mine.py").write_text(f"{SUBCLASS}    {hook}\n")
     trials = sweep(tmp_path, {"mine": {"use": "mine.py:Mine"}}, "synthetic").trials
-    assert trials.error.str.contains("must give arms from 0 to 9").all()
+    assert trials.error.str.contains(message).all()
+
+
+@pytest.mark.parametrize("uses_variance", [False, True])
+def test_every_hook_is_called_and_the_trial_is_marked_as_played_in_python(tmp_path, uses_variance):
+    (tmp_path / "mine.py").write_text(f"""
+from collections import Counter
+from banditsweep import NeuralPolicy
+class Mine(NeuralPolicy):
+    uses_variance = {uses_variance}
+    def __init__(self, *given):
+        super().__init__(*given)
+        self.calls = Counter(scores=0, target=0, after_fit=0)
+    def scores(self, predicted):
+        self.calls["scores"] += 1
+        return predicted
+    def target(self, arm, reward):
+        self.calls["target"] += 1
+        return reward
+    def after_fit(self, arm):
+        self.calls["after_fit"] += 1
+    def diagnostics(self):
+        return self.calls
+""")
+    record = dict.fromkeys(["scores", "target", "after_fit", "loss"], 40)
+    results = sweep(
+        tmp_path, {"mine": {"use": "mine.py:Mine", "train_every": 8}, "greedy": {}}, record=record
+    )
+    last = results.curves(algorithm="mine", seed=0).iloc[-1]
+    assert (last.scores, last.target, last.after_fit) == (40, 40, 5) and last.loss > 0
+    assert dict(zip(results.trials.algorithm, results.trials.compiled, strict=True)) == {
+        "mine": False,
+        "greedy": True,
+    }
 
 
 def test_outside_a_sweep_a_plug_in_draws_from_the_callers_generators(tmp_path):

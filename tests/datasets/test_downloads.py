@@ -13,7 +13,7 @@ import pytest
 
 from banditsweep.datasets import cache
 from banditsweep.datasets.public.classification import Magic, Shuttle
-from banditsweep.datasets.public.downloads import RawFile, Source
+from banditsweep.datasets.public.downloads import Mirror, RawFile
 from banditsweep.datasets.public.fetching import fetch
 from banditsweep.errors import InputError
 from tests.datasets.streams import load
@@ -57,7 +57,7 @@ def site(tmp_path, monkeypatch):
     def raw(*names, sha256=SHA256, served=None):
         url = f"http://127.0.0.1:{server.server_port}"
         sources = (
-            Source(f"{url}/{n}", "inner/set.data" if n.endswith(".zip") else None, served) for n in names
+            Mirror(f"{url}/{n}", "inner/set.data" if n.endswith(".zip") else None, served) for n in names
         )
         return RawFile("set/set.data", sha256, tuple(sources))
 

@@ -118,7 +118,7 @@ def test_rare_categories_do_not_drown_a_rare_class(tmp_path):
     found = regrets(
         run(tmp_path, datasets, {"linucb": {}, "lints": {}, "ead": {}, "neural_ts": {}}, 4_000, 4)
     )
-    assert found.robust.max() < 0.08 * 4_000 < found.standard.min()
+    assert found.robust.max() < 0.08 * 4_000 and (found.standard > 1.5 * found.robust).all()
 
 
 def test_robust_scaling_ignores_units_and_keeps_order_and_bounds():

@@ -156,4 +156,4 @@ def others():
 
 
 def busy_workers():
-    return [p for p in others() if "run_stack" in " ".join(p.info["cmdline"] or ())]
+    return [p for p in others() if "play_trials" in " ".join(p.info["cmdline"] or ())]

@@ -65,7 +65,7 @@ def test_a_node_that_joins_late_and_sees_no_file_gives_the_local_table(tmp_path,
     assert everything(sweep.parent / "mine") == expected
     assert hosts(sweep.parent / "mine") == {"node2"}
     with pytest.raises(banditsweep.InputError, match="No node of the cluster has a CPU, a GPU"):
-        banditsweep.run(sweep, sweep.parent / "gpu", device="cuda", wait=0.5)
+        banditsweep.run(sweep, sweep.parent / "gpu", set={"algorithms.ead": {}}, device="cuda", wait=0.5)
     ray.shutdown()
 
 
@@ -105,7 +105,10 @@ def test_two_nodes_give_the_local_table_also_in_a_job_and_when_one_is_lost(tmp_p
     run.kill()
     finish(run, code=-9)
     wait_until(
-        lambda: not busy_workers() and not any("relay" in str(p.info["cmdline"]) for p in others()), 30
+        lambda: (
+            not busy_workers() and not any("connection_process" in str(p.info["cmdline"]) for p in others())
+        ),
+        30,
     )
 
     run = start("run", sweep, "--out", out, "--address", ADDRESS, "--no-report")

@@ -186,3 +186,19 @@ def test_python_can_run_twice_and_keeps_its_environment(tmp_path):
         assert not others()
     assert not [name for name in os.environ.keys() - before if name.startswith(("RAY_", "OMP_"))]
     assert everything(tmp_path / "out1") == everything(tmp_path / "out2") == unbroken(sweep)
+
+
+@sealed
+def test_the_time_limit_is_each_trials_own_and_reaches_into_a_fit_but_spares_compiling(tmp_path):
+    text = """
+    rounds = 50
+    seeds = 1
+    [datasets.wheel]
+    [algorithms.greedy]
+    steps = [1, 1_000_000]
+    """
+    arguments = write_sweep(tmp_path, text), "--out", tmp_path / "out", "--time-limit", "1s", "--no-report"
+    said = command("run", *arguments, code=1, NUMBA_CACHE_DIR=str(tmp_path / "empty"))[1]
+    assert said.count("Compiling") == 1
+    trials = banditsweep.load(tmp_path / "out").trials.set_index("steps")
+    assert trials.status[1] == "ok" and "past the time limit" in trials.error[1_000_000]

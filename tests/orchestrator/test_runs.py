@@ -45,13 +45,14 @@ def sweep_of(seeds=3, **algorithms):
 @pytest.fixture
 def computed(monkeypatch):
     """The (algorithm, seed) of every trial that reaches the round loop."""
-    trials, run_stack = [], attempt.run_stack
+    trials, play = [], attempt.play
 
-    def counting(stack, *rest):
-        trials.extend((stack.algorithm.use, seed) for seed in stack.seeds)
-        return run_stack(stack, *rest)
+    def counting(given, *rest):
+        for trial, outcome in zip(given, play(given, *rest), strict=True):
+            trials.append((trial.setup.algorithm.use, trial.seed))
+            yield outcome
 
-    monkeypatch.setattr(attempt, "run_stack", counting)
+    monkeypatch.setattr(attempt, "play", counting)
     return trials
 
 
@@ -82,18 +83,8 @@ def test_a_seed_plays_the_same_arms_alone_among_others_or_solo_and_its_time_says
     for name in algorithms:
         alone, among, solo = (run.curves(algorithm=name, seed=2).arm.tolist() for run in runs)
         assert len(alone) == 120 and alone == among == solo
-    assert [set(run.trials.stack_size) for run in runs] == [{1}, {5}, {1}]
-    assert runs[1].trials.groupby("algorithm").select_seconds.nunique().tolist() == [1, 1]
-
-
-def test_a_stacked_trials_time_is_its_share(tmp_path, monkeypatch):
-    from banditsweep.algorithms.parts.backend import Backend
-
-    ticks = iter(range(10**9))
-    monkeypatch.setattr(Backend, "clock", staticmethod(lambda: float(next(ticks))))
-    stacked = run_here(sweep_of(4, linucb={}), tmp_path).trials
-    solo = run_here(sweep_of(4, linucb={}) | {"solo": True}, tmp_path).trials
-    assert stacked.select_seconds.tolist() == [30] * 4 and solo.select_seconds.tolist() == [120] * 4
+    assert all(run.trials.seconds.is_unique and set(run.trials.stack_size) == {1} for run in runs)
+    assert [run.trials.select_seconds.count() for run in runs] == [0, 0, 10]
 
 
 def test_a_failure_is_loud_and_local_and_is_tried_again(tmp_path, computed, monkeypatch):
@@ -245,8 +236,8 @@ def test_a_finished_sweep_starts_no_ray(tmp_path):
     assert not {"ray", "torch"} & set(modules) and Folder(tmp_path / "out").files() == files
 
 
-def test_a_terminal_gets_a_bar_that_moves_during_one_long_stack(tmp_path):
-    text = "rounds = 150_000\nseeds = 1\n[datasets.synthetic]\n[algorithms.linucb]\n"
+def test_a_terminal_gets_a_bar_that_moves_during_one_long_trial(tmp_path):
+    text = "rounds = 10_000_000\nseeds = 1\n[datasets.synthetic]\n[algorithms.linucb]\n"
     ours, theirs = pty.openpty()
     arguments = "run", write_sweep(tmp_path, text), "--out", tmp_path / "out", "--workers", "0", "--no-report"
     environment = {**os.environ, "TERM": "xterm", "COLUMNS": "100"}

@@ -53,7 +53,8 @@ def test_a_variant_that_failed_on_most_seeds_makes_nobody_the_winner(tmp_path):
 
 
 def test_an_exact_tie_names_all_who_share_it(tmp_path):
-    results = run(tmp_path, {"a": {"use": "linucb"}, "b": {"use": "linucb"}, "random": {}})
+    same = {"use": "linucb", "alpha": 0.1}
+    results = run(tmp_path, {"a": same, "b": same, "random": {}})
     assert headline(results) == "a and b tie for the lowest regret on digits."
     assert not results.across().wins.any()
 

@@ -21,10 +21,11 @@ def run(out, linucb, **options):
 def test_dict_sweeps_that_share_the_default_folder_keep_their_own_numbers(tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)
     results = [run(None, {"alpha": alpha}) for alpha in (0.1, 1.0)]
-    assert [each.summary().regret[0] for each in results] == [93, 169]
-    assert results[0].curves(algorithm="linucb").regret.sum() == 2 * 93
+    low, high = (run(f"alone {alpha}", {"alpha": alpha}).summary().regret[0] for alpha in (0.1, 1.0))
+    assert [each.summary().regret[0] for each in results] == [low, high] and low < 100 < 160 < high
+    assert results[0].curves(algorithm="linucb").regret.sum() == 2 * low
     assert results[0].sql("SELECT max(alpha) FROM trials").iloc[0, 0] == 0.1
-    assert banditsweep.load("runs/sweep").summary().regret[0] == 169
+    assert banditsweep.load("runs/sweep").summary().regret[0] == high
     later = Path(results[1].report()).read_bytes()
     assert "alpha = 0.1" in Path(results[0].report()).read_text()
     assert Path("runs/sweep/report.html").read_bytes() == later

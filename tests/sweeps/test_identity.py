@@ -7,7 +7,8 @@ import sys
 
 import pytest
 
-from banditsweep.algorithms.registry import resolve
+from banditsweep.algorithms.algorithm import Algorithm
+from banditsweep.algorithms.ead import EAD
 from banditsweep.settings import setting
 from banditsweep.sweeps.plan.planning import plan_sweep
 from tests.sweeps.support import WHEEL, ids
@@ -58,7 +59,7 @@ def test_the_kind_of_device_and_the_revision_change_it(monkeypatch):
     before = ids(BASE)
     assert ids(BASE, device="cuda").isdisjoint(before)
     assert ids(BASE, device="cuda:1") == ids(BASE, device="cuda")
-    monkeypatch.setattr(resolve("ead").policy, "revision", 10**6)
+    monkeypatch.setattr(EAD, "revision", 10**6, raising=False)
     assert ids(BASE).isdisjoint(before)
 
 
@@ -98,18 +99,19 @@ def test_another_process_finds_the_same_ids_and_plans_a_grid_without_heavy_impor
 
 
 def test_a_new_setting_at_its_neutral_value_changes_no_id(monkeypatch):
-    before, policy = ids(BASE), resolve("ead").policy
+    before = ids(BASE)
 
-    class Extended(policy.Settings):
+    class Extended(EAD.Settings):
         momentum: float = setting(0.0, "Added later", neutral=0.0)
 
-    monkeypatch.setattr(policy, "Settings", Extended)
+    monkeypatch.setattr(EAD, "Settings", Extended)
     assert ids(BASE) == before
     assert ids(BASE, set=["algorithms.ead.momentum=0.9"]).isdisjoint(before)
 
 
-def test_the_ids_of_version_0_1_still_hold(tmp_path):
+def test_the_ids_of_version_0_1_hold_but_for_the_revision(tmp_path, monkeypatch):
     """If this fails, mark a new setting as `neutral`, or else raise the `revision` of what has changed."""
+    monkeypatch.setattr(Algorithm, "revision", 1)
     (tmp_path / "rows.csv").write_text(ROWS)
     (tmp_path / "pay.csv").write_text(
         "x,a,b\n" + "".join(f"{i / 7:.3f},{i % 3},{i % 5}\n" for i in range(40))

@@ -6,7 +6,7 @@ import math
 import numpy as np
 import pytest
 
-from banditsweep.algorithms.model import ModelSettings
+from banditsweep.algorithms.models.settings import ModelSettings
 from banditsweep.algorithms.registry import NAMES, resolve
 from banditsweep.errors import InputError
 from tests.sweeps.support import WHEEL, bowl, drive, ids, plan, study, variants, winner

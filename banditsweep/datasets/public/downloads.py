@@ -29,9 +29,6 @@ class Mirror:
     sha256: str | None = None  # of the download as served
 
 
-Source = Mirror  # its former name, until `ratings.py` and the tests use the new one
-
-
 @dataclass(frozen=True)
 class RawFile:
     name: str  # its place in the data folder, less any `.gz` or `.Z`

@@ -1,4 +1,4 @@
-"""Starting a Ray of our own, or joining a cluster. Only the relay process does either."""
+"""Starting a Ray of our own, or joining a cluster. Only the connection process does either."""
 
 import logging
 import os
@@ -21,7 +21,7 @@ def start_embedded(workers: int | None, trials: int, folder: Path) -> None:
         RAY_ENABLE_WINDOWS_OR_OSX_CLUSTER="0",  # which means "loopback only", on Linux too
         RAY_AUTH_MODE="token",
         RAY_AUTH_TOKEN=secrets.token_hex(32),
-        # An idle worker is kept, for a new one would import torch again.
+        # An idle worker is kept, for a new one would load the engine again.
         RAY_kill_idle_workers_interval_ms="0",
         # The raylet would sleep for a second whenever it starts a moment before its object store.
         RAY_raylet_client_connect_timeout_milliseconds="20",

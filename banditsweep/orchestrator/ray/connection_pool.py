@@ -1,4 +1,4 @@
-"""The driver's end of the relay process."""
+"""The driver's end of the connection process."""
 
 import os
 import shutil
@@ -7,18 +7,15 @@ import subprocess
 import sys
 import tempfile
 import time
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from contextlib import contextmanager, suppress
 from multiprocessing import Pipe
 from pathlib import Path
 
-import cloudpickle
-
-from banditsweep.datasets.problem import Problem
-from banditsweep.engine.trial import Stack
+from banditsweep.engine.trial import Trial
 from banditsweep.errors import InputError
 from banditsweep.orchestrator.messages import Event, Job
-from banditsweep.orchestrator.ray.shared_problem import Parcel
+from banditsweep.orchestrator.ray.pickling import PickledProblem, pickle_trials
 
 JOIN_SECONDS = 20.0
 START_SECONDS = 120.0
@@ -26,8 +23,8 @@ START_SECONDS = 120.0
 LONGEST_TEMPORARY_PATH = 24
 
 
-class RelayedPool:
-    """Stacks on the cluster at `address`, or on a Ray of our own with at most one worker for each trial."""
+class ConnectionPool:
+    """Tasks on the cluster at `address`, or on a Ray of our own with at most one worker for each trial."""
 
     def __init__(self, address: str | None, workers: int | None, trials: int) -> None:
         self._address = address
@@ -37,7 +34,7 @@ class RelayedPool:
         short = len(os.fsencode(tempfile.gettempdir())) <= LONGEST_TEMPORARY_PATH
         self._folder = Path(tempfile.mkdtemp(prefix="bsw", dir=None if short else "/tmp"))
         self._log = tempfile.TemporaryFile()  # noqa: SIM115
-        self._relay, theirs = Pipe()
+        self._pipe, theirs = Pipe()
         with theirs:
             code = "from banditsweep.orchestrator.ray.connection_process import main; main()"
             self._process = subprocess.Popen(
@@ -49,18 +46,19 @@ class RelayedPool:
                 start_new_session=True,  # Ctrl-C is for the driver alone
                 env={**os.environ, "PYTHONPATH": os.pathsep.join(str(Path(p).absolute()) for p in sys.path)},
             )
-        self._relay.send((address, workers, trials))
+        self._pipe.send((address, workers, trials))
 
-    def submit(self, job: Job, stack: Stack, problem: Problem) -> None:
+    def submit(self, job: Job, trials: Sequence[Trial]) -> None:
+        problem = trials[0].setup.problem
         with self._losing_contact():
             if problem.fingerprint not in self._shared:
                 self._shared.add(problem.fingerprint)
-                self._relay.send(("share", Parcel.of(problem)))
-            self._relay.send(("send", job, cloudpickle.dumps(stack), problem.fingerprint))
+                self._pipe.send(("share", PickledProblem.of(problem)))
+            self._pipe.send(("send", job, pickle_trials(trials), problem.fingerprint))
 
     def poll(self, timeout: float) -> list[Event]:
         with self._losing_contact():
-            message = self._relay.recv() if self._relay.poll(timeout) else []
+            message = self._pipe.recv() if self._pipe.poll(timeout) else []
         if isinstance(message, InputError):
             raise message
         if message:
@@ -83,7 +81,7 @@ class RelayedPool:
         with suppress(ProcessLookupError, PermissionError):
             os.killpg(self._process.pid, signal.SIGKILL)
         self._process.wait()
-        self._relay.close()
+        self._pipe.close()
         self._log.close()
         shutil.rmtree(self._folder, ignore_errors=True)
 

@@ -1,9 +1,9 @@
-"""Stacks as tasks on a Ray that this process is connected to."""
+"""Tasks on a Ray that this process is connected to."""
 
 import re
 import threading
 import time
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
@@ -16,11 +16,10 @@ from banditsweep import __version__
 from banditsweep.errors import InputError
 from banditsweep.orchestrator.messages import Advanced, Capacity, Event, Job, Lost, Node
 from banditsweep.orchestrator.options import overtime
-from banditsweep.orchestrator.ray.shared_problem import Parcel
+from banditsweep.orchestrator.ray.pickling import PickledProblem, pickle_trials
 
 if TYPE_CHECKING:
-    from banditsweep.datasets.problem import Problem
-    from banditsweep.engine.trial import Stack
+    from banditsweep.engine.trial import Trial
 
 COUNT_NODES_EVERY = 2.0  # seconds
 NODE_LOST = "Its node was lost"
@@ -28,7 +27,7 @@ NODE_LOST = "Its node was lost"
 
 def _task() -> Callable[..., Iterator[Any]]:
     # Nested, so that it travels by value and can speak up on a node where banditsweep is absent or differs.
-    def run_stack(version: str, *arguments: Any) -> Iterator[Any]:
+    def play_trials(version: str, *arguments: Any) -> Iterator[Any]:
         import pickle
         import platform
 
@@ -38,25 +37,25 @@ def _task() -> Callable[..., Iterator[Any]]:
 
             if banditsweep.__version__ != version:
                 raise ImportError(f"it has banditsweep {banditsweep.__version__}")
-            from banditsweep.orchestrator.ray.shared_problem import Parcel
+            from banditsweep.orchestrator.ray.pickling import PickledProblem
             from banditsweep.orchestrator.ray.worker import work
         except ImportError as error:
             yield node, f"The node {platform.node()} cannot run this sweep: {error}."
             return
-        job, stack, parts = arguments
-        for event in work(pickle.loads(job), stack, Parcel(*parts)):
+        job, trials, problem = arguments
+        for event in work(pickle.loads(job), trials, PickledProblem(*problem)):
             yield node, event
 
-    return run_stack
+    return play_trials
 
 
 @dataclass(slots=True)
 class Flight:
     job: Job
-    stack: bytes
+    trials: bytes
     fingerprint: str
     node: str | None = None  # known once it has reported
-    started: float | None = None
+    started: float | None = None  # when the trial under way did
 
 
 class RayPool:
@@ -77,23 +76,24 @@ class RayPool:
         self._sent = threading.Event()
         self._counted = -COUNT_NODES_EVERY
 
-    def submit(self, job: Job, stack: "Stack", problem: "Problem") -> None:
+    def submit(self, job: Job, trials: "Sequence[Trial]") -> None:
+        problem = trials[0].setup.problem
         if problem.fingerprint not in self._problems:
-            self.share(Parcel.of(problem))
-        self.send(job, cloudpickle.dumps(stack), problem.fingerprint)
+            self.share(PickledProblem.of(problem))
+        self.send(job, pickle_trials(trials), problem.fingerprint)
 
-    def share(self, parcel: Parcel) -> None:
-        self._problems[parcel.fingerprint] = ray.put((parcel.fingerprint, parcel.pickled, parcel.buffers))
+    def share(self, problem: PickledProblem) -> None:
+        self._problems[problem.fingerprint] = ray.put(tuple(problem))
 
-    def send(self, job: Job, stack: bytes, fingerprint: str) -> None:
+    def send(self, job: Job, trials: bytes, fingerprint: str) -> None:
         with self._sending:
             # Ray has a queue for each request, which a lost node jams. A kilobyte less opens another.
             memory = job.memory - 1024 * self._losses
             if (needs := (job.gpu, memory)) not in self._variants:
                 self._variants[needs] = self._task.options(num_gpus=int(job.gpu), memory=memory)
-            arguments = cloudpickle.dumps(job), stack, self._problems[fingerprint]
+            arguments = cloudpickle.dumps(job), trials, self._problems[fingerprint]
             self._flights[self._variants[needs].remote(__version__, *arguments)] = Flight(
-                job, stack, fingerprint
+                job, trials, fingerprint
             )
         self._sent.set()
 
@@ -138,7 +138,7 @@ class RayPool:
                     ray.cancel(stream, force=True)
                     del self._flights[stream]
                     if flight.node is None:
-                        self.send(flight.job, flight.stack, flight.fingerprint)
+                        self.send(flight.job, flight.trials, flight.fingerprint)
                     else:
                         lost.append(Lost(flight.job.id, "node", NODE_LOST))
         return lost
@@ -152,7 +152,7 @@ class RayPool:
         if isinstance(event, str):
             raise InputError(f"{event} Install banditsweep {__version__} and its libraries on every node.")
         if isinstance(event, Advanced):
-            flight.started = flight.started or time.monotonic() - event.seconds
+            flight.started = time.monotonic() - event.trial_seconds
         else:
             del self._flights[stream]
         return event

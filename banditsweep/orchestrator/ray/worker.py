@@ -1,9 +1,9 @@
-"""The body of a Ray task: one thread runs the stack, and this one reports on it and enforces limits."""
+"""The body of a Ray task: one thread plays its trials, and this one reports on it and enforces limits."""
 
 import faulthandler
 import io
+import math
 import os
-import pickle
 import sys
 import sysconfig
 import threading
@@ -12,16 +12,16 @@ import traceback
 from collections.abc import Iterator
 from contextlib import redirect_stderr, redirect_stdout
 from dataclasses import replace
+from importlib import import_module
 from pathlib import Path
 
 import psutil
 
 from banditsweep.datasets.problem import Problem
-from banditsweep.engine.trial import Stack
-from banditsweep.orchestrator.attempt import attempt, warm_up
-from banditsweep.orchestrator.messages import Advanced, Event, Finished, Job, Lost
+from banditsweep.orchestrator.attempt import Attempt
+from banditsweep.orchestrator.messages import Event, Finished, Job, Lost, Mishap
 from banditsweep.orchestrator.options import overtime, size_text
-from banditsweep.orchestrator.ray.shared_problem import Parcel
+from banditsweep.orchestrator.ray.pickling import PickledProblem, unpickle_trials
 
 WATCH_EVERY = 0.05  # seconds
 STALLED_AFTER = 30.0
@@ -54,62 +54,61 @@ class Printed(io.TextIOBase):
 
 
 _printed = Printed()
-_opened: dict[str, Problem] = {}  # the last problem, since the next stack usually has the same
+_opened: dict[str, Problem] = {}  # the last problem, since the next task usually has the same
 
 
-def work(job: Job, pickled_stack: bytes, parcel: Parcel) -> Iterator[Event]:
+def work(job: Job, pickled_trials: bytes, problem: PickledProblem) -> Iterator[Event]:
     """Yield `Advanced` any number of times, then `Finished` or `Lost`."""
-    stack: Stack = pickle.loads(pickled_stack)
-    if parcel.fingerprint not in _opened:
+    if problem.fingerprint not in _opened:
         _opened.clear()
-        _opened[parcel.fingerprint] = parcel.open()
+        _opened[problem.fingerprint] = problem.open()
     with redirect_stdout(_printed), redirect_stderr(_printed):
-        warm_up(stack)
-        if job.time_limit:
-            yield Advanced(job.id, 0, 0.0)
-            faulthandler.dump_traceback_later(job.time_limit + GRACE, exit=True, file=2)
+        trials = unpickle_trials(pickled_trials, _opened[problem.fingerprint])
+        for module in (*trials[0].setup.algorithm.imports, *["torch"] * job.gpu):
+            import_module(module)  # which may hold the interpreter's lock for longer than `GRACE`
         try:
-            yield from _watch(job, stack, _opened[parcel.fingerprint])
+            yield from _watch(Attempt(job, trials), len(trials))
         finally:
             faulthandler.cancel_dump_traceback_later()
 
 
-def _watch(job: Job, stack: Stack, problem: Problem) -> Iterator[Event]:
-    process = psutil.Process()
+def _watch(attempt: Attempt, trials: int) -> Iterator[Event]:
+    job, process, reported = attempt.job, psutil.Process(), -math.inf
     ends: list[Finished | Lost] = []
-    rounds = 0
-    start = reported = advanced = time.monotonic()
-
-    def progress(finished: int) -> None:
-        nonlocal rounds, advanced
-        rounds, advanced = finished, time.monotonic()
-
-    thread = threading.Thread(target=lambda: ends.append(attempt(job, stack, problem, progress)), daemon=True)
+    thread = threading.Thread(target=lambda: ends.append(attempt.run()), daemon=True)
+    if job.time_limit:
+        yield attempt.report()
+    _set_timer(attempt)
     thread.start()
-    has_reported = False
     while thread.join(WATCH_EVERY) or thread.is_alive():  # type: ignore[func-returns-value]
-        now = time.monotonic()
-        if overrun := _overrun(job, process, now - start, thread):
-            yield overrun
+        if overrun := _overrun(attempt, process):
+            culprit = min(len(attempt.outcomes), trials - 1)
+            yield Lost(job.id, overrun[0], f"{overrun[1]}, at {_where(thread)}", _printed.take(), culprit)
             # A thread cannot be stopped, so the process goes; the pause lets the message leave first.
             time.sleep(0.3)
             os._exit(1)
-        if not has_reported or now - reported >= job.report_every:
-            has_reported, reported = True, now
-            where = _where(thread) if now - advanced > STALLED_AFTER else ""
-            yield Advanced(job.id, rounds, now - start, where, _printed.take())
+        _set_timer(attempt)
+        if time.monotonic() - reported >= job.report_every:
+            reported = time.monotonic()
+            where = _where(thread) if attempt.seconds - attempt.advanced > STALLED_AFTER else ""
+            yield replace(attempt.report(), where=where, printed=_printed.take())
     end = ends[0] if ends else Lost(job.id, "raised", f"It raised a BaseException:\n{_printed.take()}")
     yield replace(end, printed=_printed.take())
 
 
-def _overrun(job: Job, process: psutil.Process, seconds: float, thread: threading.Thread) -> Lost | None:
-    if job.time_limit and seconds > job.time_limit:
-        return Lost(job.id, "time", f"{overtime(job.time_limit)}, at {_where(thread)}", _printed.take())
+def _set_timer(attempt: Attempt) -> None:
+    if limit := attempt.job.time_limit:
+        faulthandler.dump_traceback_later(max(limit - attempt.trial_seconds, 0) + GRACE, exit=True, file=2)
+
+
+def _overrun(attempt: Attempt, process: psutil.Process) -> tuple[Mishap, str] | None:
+    job = attempt.job
+    if job.time_limit and attempt.trial_seconds > job.time_limit:
+        return "time", overtime(job.time_limit)
     memory = process.memory_info()
     # Shared pages are the data sets and the libraries' code, which a node holds once.
     if memory.rss - getattr(memory, "shared", 0) > job.budget:
-        cause = f"It outgrew a worker's memory budget of {size_text(job.budget)} (--memory)"
-        return Lost(job.id, "memory", f"{cause}, at {_where(thread)}", _printed.take())
+        return "memory", f"It outgrew a worker's memory budget of {size_text(job.budget)} (--memory)"
     return None
 
 

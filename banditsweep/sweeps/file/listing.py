@@ -5,7 +5,7 @@ from collections.abc import Collection, Iterator
 from pathlib import Path
 
 from banditsweep.algorithms import registry as algorithms
-from banditsweep.algorithms.model import ModelSettings
+from banditsweep.algorithms.models.settings import ModelSettings
 from banditsweep.datasets import registry as datasets
 from banditsweep.errors import InputError, suggest
 from banditsweep.settings import Settings

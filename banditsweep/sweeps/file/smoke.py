@@ -3,7 +3,7 @@
 from copy import copy
 from typing import Any
 
-from banditsweep.algorithms.model import ModelSettings
+from banditsweep.algorithms.models.settings import ModelSettings
 from banditsweep.settings import Settings
 
 SMOKE_ROUNDS = 50
@@ -26,7 +26,7 @@ def shrink(content: dict[str, Any]) -> dict[str, Any]:
 
 def fitting_early(settings: Settings) -> Settings:
     """With one more fit near the start, where the schedule would let a run end untrained."""
-    if not isinstance(settings, ModelSettings) or next(settings.fit_rounds()) <= _FIRST_FIT:
+    if not isinstance(settings, ModelSettings) or settings.first_fit <= _FIRST_FIT:
         return settings
     return settings.model_copy(update={"early_rounds": _FIRST_FIT, "early_train_every": _FIRST_FIT})
 

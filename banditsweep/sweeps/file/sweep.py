@@ -5,7 +5,7 @@ from typing import Any
 
 from banditsweep.algorithms import registry as algorithm_registry
 from banditsweep.algorithms.algorithm import Algorithm
-from banditsweep.algorithms.model import ModelSettings
+from banditsweep.algorithms.models.settings import ModelSettings
 from banditsweep.datasets import registry as dataset_registry
 from banditsweep.errors import InputError, suggest
 from banditsweep.plugins.plugin import tell_copies_apart

@@ -4,7 +4,7 @@ from collections.abc import Container, Iterator
 from itertools import groupby
 from typing import Any
 
-from banditsweep.algorithms.model import ModelSettings
+from banditsweep.algorithms.models.settings import ModelSettings
 from banditsweep.sweeps.file.assignments import Assignments
 from banditsweep.sweeps.file.reference import literal, pairs, wrapped
 from banditsweep.sweeps.plan.specs import known_settings

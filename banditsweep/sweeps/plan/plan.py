@@ -7,12 +7,13 @@ from dataclasses import replace
 from typing import Any
 
 from banditsweep import __version__
+from banditsweep.engine.trial import Setup, Trial
 from banditsweep.errors import InputError
 from banditsweep.hashing import hash_of
 from banditsweep.manifest import Manifest
 from banditsweep.sweeps.file.source import Source, as_toml
 from banditsweep.sweeps.plan import dry_run, specs
-from banditsweep.sweeps.plan.trial import Setup, Trial, trials_of
+from banditsweep.sweeps.plan.ids import trials_of
 from banditsweep.sweeps.plan.variants import PlannedVariant
 from banditsweep.sweeps.search.history import History, trials_under, upgrade_notes
 from banditsweep.sweeps.search.study import Point, Study, Told

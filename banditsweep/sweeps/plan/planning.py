@@ -7,6 +7,7 @@ from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
+from banditsweep.engine.recording import recorded_numbers
 from banditsweep.errors import InputError, suggest
 from banditsweep.sweeps.file.fields import at
 from banditsweep.sweeps.file.no_effect import no_effect_notes
@@ -95,7 +96,7 @@ def _check_records(variants: list[PlannedVariant]) -> None:
     """Each name in an experiment's `record` must be offered by one of its algorithms, and must fit."""
     offered: dict[Any, set[str]] = defaultdict(set)
     for variant in variants:
-        pairing, shape = variant.pairing, variant.problem.loaded.shape
+        pairing = variant.pairing
         if not pairing.experiment.record:
             continue
         offered[pairing.experiment] |= variant.diagnostics(variant.stand_in)
@@ -107,7 +108,7 @@ def _check_records(variants: list[PlannedVariant]) -> None:
                     f"{setup.rounds:,} rounds of {variant.problem.title}. Record more often."
                 )
         try:
-            pairing.algorithm.cost(setup.settings, shape, setup.rounds, setup.record)
+            recorded_numbers(setup.record, setup.rounds)
         except InputError as error:
             raise InputError(f"{pairing.place}: {error}") from None
     for experiment, names in offered.items():

@@ -25,8 +25,8 @@ class PlannedProblem:
     loaded: Problem
     rounds: int
     title: str  # such as "yelp (arms = 10)"
-    checked: set[Hashable] = field(default_factory=set)  # the stack keys that `Algorithm.check` has passed
-    offered: dict[Hashable, set[str]] = field(default_factory=dict)  # diagnostics, by stack key
+    checked: set[Hashable] = field(default_factory=set)  # the keys that `Algorithm.check` has passed
+    offered: dict[Hashable, set[str]] = field(default_factory=dict)  # diagnostics, by the same keys
 
 
 def titled(label: str, axes: list[str], given: dict[str, Any]) -> str:

@@ -30,7 +30,7 @@ def variant_spec(variant: PlannedVariant, names: dict[Study, str]) -> manifest.V
         dataset_use=pairing.dataset_use,
         use=pairing.use,
         dataset_revision=pairing.dataset_revision,
-        revision=pairing.algorithm.revision,
+        revision=pairing.algorithm.revisions,
         caveats=problem.loaded.caveats(problem.rounds),
         arms=problem.loaded.shape.arms,
         rounds=problem.rounds,

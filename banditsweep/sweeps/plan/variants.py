@@ -8,6 +8,7 @@ from typing import Any
 
 from pydantic import ValidationError
 
+from banditsweep.engine.trial import Setup
 from banditsweep.errors import InputError
 from banditsweep.seeding import generator
 from banditsweep.settings import Settings
@@ -20,7 +21,6 @@ from banditsweep.sweeps.file.smoke import fitting_early
 from banditsweep.sweeps.file.space import identity
 from banditsweep.sweeps.plan.default_searches import suited
 from banditsweep.sweeps.plan.problems import PlannedProblem, titled
-from banditsweep.sweeps.plan.trial import Setup
 from banditsweep.sweeps.search.study import Study
 
 
@@ -66,7 +66,7 @@ class PlannedVariant:
         except ValidationError as error:
             raise InputError(explain(error, values)) from None
         settings = fitting_early(settings) if self.smoke else settings
-        key = algorithm.stack_key(settings)
+        key = algorithm.check_key(settings)
         if key not in self.problem.checked:
             algorithm.check(settings, self.problem.loaded.shape)
             self.problem.checked.add(key)
@@ -75,7 +75,7 @@ class PlannedVariant:
     def diagnostics(self, settings: Settings) -> set[str]:
         """What `record` may ask for. A plug-in has to be run to find out, so the answer is kept."""
         algorithm = self.pairing.algorithm
-        key = algorithm.stack_key(settings)
+        key = algorithm.check_key(settings)
         if key not in self.problem.offered:
             self.problem.offered[key] = algorithm.diagnostics(settings, self.problem.loaded.shape)
         return self.problem.offered[key]

@@ -99,7 +99,7 @@ def _changes(variant: "PlannedVariant", old: manifest.VariantSpec, version: str)
     if (old["use"], old["dataset_use"]) != (pairing.use, pairing.dataset_use):
         return
     for label, use, is_revised in (
-        (pairing.label, pairing.use, old["revision"] != pairing.algorithm.revision),
+        (pairing.label, pairing.use, old["revision"] != pairing.algorithm.revisions),
         (pairing.dataset, pairing.dataset_use, old["dataset_revision"] != pairing.dataset_revision),
     ):
         if is_revised:

@@ -8,12 +8,13 @@ from functools import cached_property
 from itertools import pairwise
 from typing import Any
 
+from banditsweep.engine.trial import Setup, Trial
 from banditsweep.errors import InputError
 from banditsweep.settings import Settings
 from banditsweep.sweeps.file.schema import Tuning
 from banditsweep.sweeps.file.smoke import SMOKE_POINTS
 from banditsweep.sweeps.file.space import Dimension
-from banditsweep.sweeps.plan.trial import Setup, Trial, trials_of
+from banditsweep.sweeps.plan.ids import trials_of
 from banditsweep.sweeps.search.history import History, Recall
 from banditsweep.sweeps.search.samplers import generations
 

@@ -1,0 +1,1 @@
+"""The user's own algorithms, as the round loop plays them."""

@@ -1,0 +1,173 @@
+"""`Part`: an object whose state and methods compiled code and Python share.
+
+    class Counter(Part):
+        total: float        # annotated attributes are the state: numbers, arrays and other parts
+        seen: Integers
+
+        @compiled           # its annotations are its signature
+        def add(self, arm: int, reward: float) -> None:
+            self.total += reward
+            self.seen[arm] += 1
+
+Each method is compiled on its own, and parts call each other through a table of their class's methods. So a
+rule is compiled once for all models, and the round loop once for all algorithms.
+
+A part runs as plain Python, from the same source, if its class overrides a compiled method with a plain one
+or if it holds such a part. With NUMBA_DISABLE_JIT=1 all do, and a debugger reaches every line.
+"""
+
+import inspect
+import threading
+from array import array
+from collections.abc import Callable
+from functools import wraps
+from typing import Annotated, Any, ClassVar, Self, TypeVar, get_args, get_origin
+
+import numpy as np
+from numba import config
+from numba.np.numpy_support import as_dtype
+
+Function = TypeVar("Function", bound=Callable[..., Any])
+
+_unlinked: set[type["Part"]] = set()  # classes that have an instance, and no machine code yet
+_linking = threading.Lock()
+
+
+class Part:
+    """Its memory is a row of 8-byte slots: the address of its class's methods, then one for each field."""
+
+    fields: ClassVar[dict[str, Any]] = {}  # annotations, a base's before its subclass's
+    methods: ClassVar[list[str]] = []  # the compiled ones, likewise
+    is_compiled = not config.DISABLE_JIT
+    address: int
+    _blank: ClassVar[array]
+    _table: ClassVar[array]
+    _integers: array
+    _reals: Any
+
+    def __init_subclass__(cls) -> None:
+        own = {name: kind for name, kind in inspect.get_annotations(cls).items() if _field_class(kind)}
+        cls.fields = cls.fields | own
+        marked = [name for name, value in vars(cls).items() if hasattr(value, "entry")]
+        cls.methods = list(dict.fromkeys([*cls.methods, *marked]))
+        cls.is_compiled = Part.is_compiled and all(hasattr(getattr(cls, n), "entry") for n in cls.methods)
+        for name in marked:
+            vars(cls)[name].owner = cls
+        cls._table = array("q", [0] * len(cls.methods))
+        cls._blank = array("q", [cls._table.buffer_info()[0]])
+        for slot, (name, kind) in enumerate(cls.fields.items(), 1):
+            setattr(cls, name, field := _field_class(kind)(name, slot, kind))
+            cls._blank.append(field.blank)
+
+    def __new__(cls, *arguments: Any, **named: Any) -> Self:
+        self = super().__new__(cls)
+        self._integers = memory = cls._blank[:]
+        self._reals = memoryview(memory).cast("B").cast("d")
+        self.address = memory.buffer_info()[0]
+        if cls.is_compiled and not all(cls._table):
+            _unlinked.add(cls)
+        return self
+
+    def __reduce__(self) -> Any:
+        raise TypeError(f"cannot copy or pickle a {type(self).__name__}, as compiled code holds its address")
+
+
+def compiled(method: Function) -> Function:
+    """Mark a method of a part for the compiler. It allocates nothing, and returns a number or None.
+
+    Arrays that Python passes to it are not checked: they must be just what its annotations say.
+    """
+
+    @wraps(method)
+    def call(self: Part, *arguments: Any) -> Any:
+        if not self.is_compiled:
+            return method(self, *arguments)
+        if _unlinked:
+            link()
+        return marked.entry(self, *arguments)
+
+    marked: Any = call
+    marked.entry = None
+    return marked
+
+
+def link() -> None:
+    """Load or compile the methods of all parts made so far. The first call of any of them does this."""
+    if not _unlinked:
+        return
+    from banditsweep.algorithms.kernels.compiler import machine_code
+
+    with _linking:
+        classes = list(_unlinked)
+        methods = {getattr(cls, name) for cls in classes for name in cls.methods}
+        for method, entry, address in machine_code([each for each in methods if each.entry is None]):
+            method.entry, method.address = entry, address
+        for cls in classes:
+            for index, name in enumerate(cls.methods):
+                cls._table[index] = getattr(cls, name).address
+        _unlinked.difference_update(classes)
+
+
+class _Field:
+    blank = 0
+
+    def __init__(self, name: str, slot: int, kind: Any) -> None:
+        self.name, self.slot, self.kind = name, slot, kind
+
+
+class _Integer(_Field):
+    def __get__(self, part: Part, _: type) -> Any:
+        return self if part is None else self.kind(part._integers[self.slot])
+
+    def __set__(self, part: Part, value: int) -> None:
+        part._integers[self.slot] = int(value)
+
+
+class _Real(_Field):
+    def __get__(self, part: Part, _: type) -> Any:
+        return self if part is None else part._reals[self.slot]
+
+    def __set__(self, part: Part, value: float) -> None:
+        part._reals[self.slot] = value
+
+
+class _Array(_Field):
+    """The slot points at the numpy object. With no `__get__`, Python finds it in the part's `__dict__`."""
+
+    def __init__(self, name: str, slot: int, kind: Any) -> None:
+        super().__init__(name, slot, kind)
+        declared = get_args(kind)[1]
+        self.empty = np.empty((0,) * declared.ndim, as_dtype(declared.dtype))
+        self.blank = id(self.empty)
+
+    def __set__(self, part: Part, value: np.ndarray) -> None:
+        if value.dtype != self.empty.dtype or value.ndim != self.empty.ndim or not value.flags.c_contiguous:
+            raise TypeError(f"{type(part).__name__}.{self.name} must be {get_args(self.kind)[1]}")
+        vars(part)[self.name], part._integers[self.slot] = value, id(value)
+
+
+class _Inner(_Field):
+    def __set__(self, part: Part, value: Part) -> None:
+        vars(part)[self.name], part._integers[self.slot] = value, value.address
+        if not value.is_compiled:
+            part.is_compiled = False
+        elif not isinstance(value, self.kind):
+            raise TypeError(f"{type(part).__name__}.{self.name} must be a {self.kind.__name__}")
+
+
+class _Inners(_Field):
+    def __set__(self, part: Part, values: list[Part]) -> None:
+        addresses = vars(part)[f"_{self.name}_addresses"] = np.array([each.address for each in values], int)
+        vars(part)[self.name], part._integers[self.slot] = tuple(values), id(addresses)
+        part.is_compiled &= all(each.is_compiled for each in values)
+
+
+def _field_class(kind: Any) -> Any:
+    """None for an attribute that is for Python alone."""
+    if get_origin(kind) is Annotated:
+        return _Array
+    if get_origin(kind) is list:
+        return _Inners if _field_class(get_args(kind)[0]) is _Inner else None
+    if inspect.isclass(kind) and not get_origin(kind) and issubclass(kind, Part):
+        return _Inner
+    return {int: _Integer, bool: _Integer, float: _Real}.get(kind)

@@ -1,0 +1,141 @@
+"""A network with its stored samples and its schedule of fits: the model behind every neural algorithm."""
+
+import math
+
+import numpy as np
+
+from banditsweep.algorithms.kernels.arrays import Doubles
+from banditsweep.algorithms.kernels.draws import Draws
+from banditsweep.algorithms.kernels.part import compiled
+from banditsweep.algorithms.kernels.system import clock, handle_signals
+from banditsweep.algorithms.models.model import Model
+from banditsweep.algorithms.models.network.architecture import Architecture
+from banditsweep.algorithms.models.network.batch import Batch
+from banditsweep.algorithms.models.network.losses import Loss
+from banditsweep.algorithms.models.network.mlp import Mlp
+from banditsweep.algorithms.models.network.network import Network
+from banditsweep.algorithms.models.network.replay import Replay
+from banditsweep.algorithms.models.settings import ModelSettings
+from banditsweep.algorithms.policy import Game, Round
+from banditsweep.datasets.problem import Shape
+
+SIGNAL_SECONDS = 0.05  # between looks for Ctrl-C in a long fit
+
+
+class Neural(Model):
+    """`name` keeps its random streams apart from those of a policy's other networks."""
+
+    network: Network
+    actor: Network  # the network itself, or its moving average
+    loss: Loss
+    replay: Replay
+    acting: Batch  # a round
+    training: Batch
+    noise: Draws
+    fits: int
+    steps: int
+    # As in `ModelSettings`
+    learning_rate: float
+    lr_decay: float
+    train_every: int
+    early_rounds: int
+    early_train_every: int
+    stop_loss: float
+    stops_over_pass: bool
+    input_noise: float
+    average: int
+
+    def __init__(self, settings: ModelSettings, game: Game, name: str = "model") -> None:
+        self.game, self.name = game, name
+        self.architecture = architecture = Architecture(settings, game.shape)
+        self.acting = Batch(architecture, 1, every_arm=True)
+        self.training = Batch(architecture, settings.batch_size, every_arm=settings.loss == "softmax")
+        self.network = self.new_network(max(game.shape.arms, len(self.training.inputs)))
+        self.actor = (
+            self.new_network(max(game.shape.arms, settings.batch_size), self.network)
+            if settings.average
+            else self.network
+        )
+        self.loss, self.replay = Loss(settings.loss), Replay(settings, game, name)
+        self.noise, self.stops_over_pass = game.draws(f"{name}/input noise"), settings.stop_over == "pass"
+        for setting in self.fields.keys() & vars(settings).keys() - {"network", "loss", "steps"}:
+            setattr(self, setting, getattr(settings, setting))
+
+    def new_network(self, rows: int, leader: Network | None = None) -> Network:
+        kind: type = Mlp
+        if self.game.device != "cpu":
+            from banditsweep.algorithms.models.network.torch_network import TorchNetwork as kind
+        return kind(self.architecture, self.game, self.name, rows, leader)
+
+    @compiled
+    def predict(self, round: Round, mean: Doubles) -> None:
+        self.acting.load_round(round, 0, 1)
+        self.actor.predict(self.acting, mean)
+
+    @compiled
+    def as_rewards(self, mean: Doubles) -> None:
+        self.loss.as_rewards(mean)
+
+    @compiled
+    def observe(self, round: Round, arm: int, reward: float) -> bool:
+        self.replay.add(round, arm, reward, 0.0)
+        return self.fit()
+
+    @compiled
+    def fit(self) -> bool:
+        """Train if a fit is due after the sample just stored, and say whether one was."""
+        replay, batch = self.replay, self.training
+        if replay.added % (self.early_train_every if replay.added <= self.early_rounds else self.train_every):
+            return False
+        rate = self.learning_rate / (math.sqrt(1 + replay.added / self.lr_decay) if self.lr_decay else 1)
+        judged_after = replay.steps_in_a_pass(batch) if self.stops_over_pass else 1
+        total = next_look = 0.0
+        for step in range(replay.steps_in_a_pass(batch) if replay.is_pass else replay.steps):
+            if step and clock() > next_look:
+                if next_look:
+                    handle_signals()
+                next_look = clock() + SIGNAL_SECONDS
+            replay.load(batch, step)
+            if self.input_noise:
+                batch.add_noise(self.input_noise, replay.contexts.shape[1], self.noise)
+            self.amend(batch)
+            self.network.step(batch, rate, replay.stored)
+            self.steps += 1
+            if self.stop_loss:
+                total += self.network.last_loss(batch)
+                if (step + 1) % judged_after == 0:
+                    if total < self.stop_loss * judged_after:
+                        break
+                    total = 0.0
+        self.fits += 1
+        if self.average:  # early on it reaches back over a tenth of the fits at most, to let go of the start
+            self.actor.follow(max(1 / self.average, 10 / (9 + self.fits)))
+        return True
+
+    @compiled
+    def amend(self, batch: Batch) -> None:
+        """For a subclass to change a minibatch before its step."""
+
+    def make_room(self, rewards: int) -> None:
+        self.replay.make_room(rewards)
+
+    def is_finite(self) -> bool:
+        return self.network.is_finite()
+
+    def diagnostics(self) -> dict[str, float]:
+        return {"loss": self.network.last_loss(self.training) if self.steps else math.nan}
+
+    def parameters(self) -> np.ndarray:
+        return self.actor.parameters()
+
+    def gradient_steps(self) -> int:
+        return self.steps
+
+    @staticmethod
+    def bytes_needed(settings: ModelSettings, shape: Shape, rounds: int, copies: int = 0) -> int:
+        """`copies` counts further arrays of the parameters' size."""
+        architecture, is_softmax = Architecture(settings, shape), settings.loss == "softmax"
+        copies += 5 + bool(settings.regularization) + bool(settings.clip_norm) + bool(settings.average)
+        rows = architecture.rows(settings.batch_size, is_softmax) + 3 * shape.arms
+        sample = 4 * shape.features * (shape.contexts if is_softmax else 1) + 24
+        return architecture.bytes_needed(rows, copies) + min(rounds, settings.window or rounds) * sample

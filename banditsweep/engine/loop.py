@@ -1,0 +1,76 @@
+"""The round loop. It runs compiled around a compiled policy, and as plain Python around any other."""
+
+import numpy as np
+
+from banditsweep.algorithms.kernels.arrays import Doubles2, Floats, Floats3, Integers, Integers2
+from banditsweep.algorithms.kernels.part import Part, compiled
+from banditsweep.algorithms.kernels.system import clock
+from banditsweep.algorithms.policy import DIVERGED, Policy, Round
+
+
+class Loop(Part):
+    policy: Policy
+    decisions: int  # made so far
+    is_waiting: bool  # the policy, for `catch_up`
+    has_diverged: bool
+    times_selects: bool
+    select_seconds: float
+
+    def __init__(self, policy: Policy, times_selects: bool) -> None:
+        self.policy, self.times_selects = policy, times_selects
+
+    @compiled
+    def play(self, contexts: Floats3, items: Integers2, rewards: Doubles2, arms: Integers) -> None:
+        """Play a round for each of `arms`, and put the choices there. It stops short if the policy asks for
+        Python or diverges. `rewards` are what each arm would pay, of which the policy gets its own arm's.
+        """
+        policy, first, times_selects = self.policy, self.decisions + 1, self.times_selects
+        for index in range(len(arms)):
+            round = Round(first + index, contexts[index], items[index])
+            start = self.now() if times_selects else 0.0
+            arms[index] = arm = policy.select(round)
+            if times_selects:
+                self.select_seconds += self.now() - start
+            self.decisions = round.number
+            if arm == DIVERGED:
+                self.has_diverged = True
+                return
+            if policy.update(round, arm, rewards[index, arm]):
+                self.is_waiting = True
+                return
+
+    @compiled
+    def now(self) -> float:
+        return clock()
+
+
+class GpuLoop(Loop):
+    """To tell the time it waits for the GPU, which works behind the host."""
+
+    def now(self) -> float:
+        import torch
+
+        if torch.cuda.is_available():
+            torch.cuda.synchronize()
+        return clock()
+
+
+class Scorer(Part):
+    """Keeps what a policy must not see: each round's reward as it was paid, and its regret."""
+
+    rewards: Floats
+    regrets: Floats
+
+    def __init__(self, rounds: int) -> None:
+        self.rewards, self.regrets = np.empty((2, rounds), np.float32)
+
+    @compiled
+    def add(self, first: int, arms: Integers, expected: Doubles2, paid: Doubles2) -> None:
+        for index, arm in enumerate(arms):
+            best = expected[index, 0]
+            for other in expected[index]:
+                best = other if other > best else best
+            self.rewards[first + index], self.regrets[first + index] = (
+                paid[index, arm],
+                best - expected[index, arm],
+            )

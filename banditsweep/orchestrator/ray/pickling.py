@@ -1,0 +1,52 @@
+"""Problems and trials on their way to the workers."""
+
+import pickle
+from collections.abc import Sequence
+from typing import TYPE_CHECKING, NamedTuple
+
+import cloudpickle
+import numpy as np
+
+if TYPE_CHECKING:  # the connection process passes these on unopened, and need not load the engine
+    from banditsweep.datasets.problem import Problem
+    from banditsweep.engine.trial import Trial
+
+
+class PickledProblem(NamedTuple):
+    """Its arrays lie outside the pickle, so the workers of a node read one copy in Ray's shared memory."""
+
+    fingerprint: str
+    pickled: bytes
+    buffers: list[np.ndarray]
+
+    @classmethod
+    def of(cls, problem: "Problem") -> "PickledProblem":
+        buffers: list[pickle.PickleBuffer] = []
+        pickled = cloudpickle.dumps(problem, protocol=5, buffer_callback=buffers.append)
+        return cls(problem.fingerprint, pickled, [np.frombuffer(each.raw(), np.uint8) for each in buffers])
+
+    def open(self) -> "Problem":
+        return pickle.loads(self.pickled, buffers=self.buffers)
+
+
+def pickle_trials(trials: "Sequence[Trial]") -> bytes:
+    """Those of one algorithm, less their problem. A plug-in's settings class is made again from source."""
+    setups = {
+        each: (each.settings.model_dump(), each.rounds, each.solo, each.record)
+        for each in {t.setup for t in trials}
+    }
+    return cloudpickle.dumps(
+        (trials[0].setup.algorithm, [(setups[each.setup], each.seed) for each in trials])
+    )
+
+
+def unpickle_trials(pickled: bytes, problem: "Problem") -> "list[Trial]":
+    from banditsweep.engine.trial import Setup, Trial
+
+    algorithm, given = pickle.loads(pickled)
+    distinct, kind = {id(setup): setup for setup, _ in given}, algorithm.settings
+    setups = {
+        key: Setup(algorithm, kind.model_validate(settings), problem, rounds, solo, record, label="")
+        for key, (settings, rounds, solo, record) in distinct.items()
+    }
+    return [Trial("", setups[id(setup)], seed) for setup, seed in given]

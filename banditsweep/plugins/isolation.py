@@ -1,0 +1,67 @@
+"""The state of the whole process that the user's code, torch and LAPACK depend on, set and put back."""
+
+import gc
+import random
+import sys
+from collections.abc import Iterable, Iterator
+from contextlib import ExitStack, contextmanager
+from functools import lru_cache
+from importlib import import_module
+
+import numpy as np
+import psutil
+from threadpoolctl import ThreadpoolController
+
+from banditsweep import preparation
+from banditsweep.plugins.importing import one_thread_at_a_time
+from banditsweep.seeding import generator
+
+GARBAGE_BYTES = 32 << 20
+_lowest_memory = 0  # since the last collection
+
+
+@lru_cache(maxsize=1)
+def _thread_pools(modules: int) -> ThreadpoolController:
+    """Finding them takes milliseconds, so look again only when more has been imported."""
+    return ThreadpoolController()
+
+
+@contextmanager
+def isolated(imports: Iterable[str] = (), *, borrows_generators: bool = True) -> Iterator[None]:
+    """Libraries run on one thread, and no other run in this process gets at them or at the generators."""
+    with ExitStack() as restore:
+        with preparation.under_way():
+            for module in imports:
+                import_module(module)  # now, so that its threads are limited and its import is not timed
+            restore.enter_context(one_thread_at_a_time)
+        if torch := sys.modules.get("torch"):
+            restore.callback(torch.set_num_threads, torch.get_num_threads())
+            torch.set_num_threads(1)
+        if borrows_generators:
+            if torch:
+                restore.callback(torch.set_rng_state, torch.get_rng_state())
+            restore.callback(random.setstate, random.getstate())
+            restore.callback(np.random.set_state, np.random.get_state())  # noqa: NPY002
+        restore.enter_context(_thread_pools(len(sys.modules)).limit(limits=1))
+        restore.enter_context(np.errstate(all="ignore"))
+        yield
+
+
+def seed_global_generators(seed: int) -> None:
+    derived = int(generator(seed, "global generators").integers(2**32))
+    random.seed(derived)
+    np.random.seed(derived)  # noqa: NPY002
+    if torch := sys.modules.get("torch"):
+        (torch if torch.cuda.is_available() else torch.default_generator).manual_seed(derived)
+
+
+def free_old_copies() -> None:
+    """A copy of a module refers to itself, so only a full collection frees it and its tables. Python counts
+    objects and not bytes, and may not get to one for many trials. One after every trial would be slow.
+    """
+    global _lowest_memory
+    process = psutil.Process()
+    if (memory := process.memory_info().rss) > _lowest_memory + GARBAGE_BYTES:
+        gc.collect()
+        _lowest_memory = process.memory_info().rss
+    _lowest_memory = min(_lowest_memory, memory)

@@ -1,0 +1,45 @@
+"""Playing trials and single rounds, without a sweep."""
+
+from pathlib import Path
+
+from banditsweep.algorithms.policy import Round
+from banditsweep.algorithms.registry import resolve
+from banditsweep.datasets import registry
+from banditsweep.engine.feed import Feed
+from banditsweep.engine.playing import play
+from banditsweep.engine.trial import Setup, Trial
+
+
+def load(name, **settings):
+    return registry.resolve(name, Path())(**settings).load()
+
+
+def run(use, problem, rounds, trials=((0, {}),), record=None, solo=False, **options):
+    """The outcome of each (seed, settings)."""
+    algorithm = resolve(use)
+    setups = [
+        Setup(algorithm, algorithm.settings(**each), problem, rounds, solo, record or {}, use)
+        for _, each in trials
+    ]
+    return list(
+        play([Trial("", setup, seed) for setup, (seed, _) in zip(setups, trials, strict=True)], **options)
+    )
+
+
+def engine_policy(use, settings, shape, seed=0, rounds=100, device="cpu"):
+    algorithm = resolve(use)
+    policy = algorithm.build(algorithm.settings(**settings), shape, seed, device)
+    policy.make_room(rounds)
+    return policy
+
+
+def engine_rounds(problem, seed, count):
+    """Each round, with what its arms pay."""
+    rounds = (each for block in Feed(problem, seed, False) for each in zip(*block, strict=True))
+    for number, (contexts, items, _, paid) in zip(range(1, count + 1), rounds, strict=False):
+        yield Round(number, contexts, items), paid
+
+
+def learn(policy, round, arm, reward):
+    if policy.update(round, arm, float(reward)):
+        policy.catch_up()
