@@ -6,6 +6,8 @@ from typing import Any
 
 from pydantic import BaseModel, ConfigDict, Field
 
+_FIELD_OPTIONS = inspect.signature(Field).parameters.keys()  # it would take any other name too, unread
+
 
 def setting(
     default: Any,
@@ -25,7 +27,7 @@ def setting(
             value it is no part of a trial's id, so stored trials still count.
         limits: pydantic's `gt`, `ge`, `lt` and `le`.
     """
-    for name in limits.keys() - inspect.signature(Field).parameters.keys():
+    for name in limits.keys() - _FIELD_OPTIONS:
         raise TypeError(f"setting() takes no {name!r}. Remove it.")
     extra: dict[str, Any] = {"search": search}
     if neutral is not ...:

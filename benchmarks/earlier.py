@@ -18,8 +18,8 @@ from benchmarks.timing import BOLTZMANN, PROBLEMS, YELP, Timed, print_table
 
 ROOT = Path(__file__).parents[1]
 SERVE = """
-import json, sys
-from benchmarks.timing import time_ours
+import json, runpy, sys
+time_ours = runpy.run_path(sys.argv[1])["time_ours"]
 for line in sys.stdin:
     arguments, settings = json.loads(line)
     print(json.dumps(list(map(float, time_ours(*arguments, **settings)))), flush=True)
@@ -32,7 +32,10 @@ class Checkout:
         self.environment = os.environ | {"PYTHONPATH": str(root), "BANDITSWEEP_CACHE": str(scratch / "cache")}
         pipes = {"stdin": subprocess.PIPE, "stdout": subprocess.PIPE, "text": True}
         self.process = subprocess.Popen(
-            [sys.executable, "-c", SERVE], cwd=root, env=self.environment, **pipes
+            [sys.executable, "-c", SERVE, ROOT / "benchmarks/timing.py"],
+            cwd=root,
+            env=self.environment,
+            **pipes,
         )
 
     def time(self, *arguments, **settings):
@@ -61,7 +64,7 @@ def speeds(sides, use, dataset, rounds, **settings):
 
 def headline(sides):
     sides[0].scratch.joinpath("boltzmann.py").write_text(BOLTZMANN)
-    long, short = dict.fromkeys((1, 5, 64), 5000), {1: 1000, 5: 1000, 64: 200}
+    long, short = dict.fromkeys((1, 5, 64), 5000), {1: 4000, 5: 1000, 64: 200}
     rows = {
         "`ead` on Yelp": ("ead", YELP, long, {}),
         "`ead` on MNIST": ("ead", PROBLEMS["MNIST"], short, {}),
@@ -76,8 +79,9 @@ def headline(sides):
     }
     measured = ((name, speeds(sides, *given, **settings)) for name, (*given, settings) in rows.items())
     print_table("Speed at 1 / 5 / 64 trials", ["", "Speed"], measured)
-    before, now = compare(sides, "linucb", {"use": "synthetic"}, 100_000, 10, repeats=1)
-    print(f"\n100,000 trials of 10 rounds take {now:.1f} s, against {before:.1f}: {before / now:.2f}×.")
+    alphas = [index / 1000 for index in range(1000)]
+    before, now = compare(sides, "linucb", {"use": "synthetic"}, 100, 10, alpha=alphas)
+    print(f"\n100,000 tiny trials take {now / 1e3:.1f} s, against {before / 1e3:.1f}: {before / now:.2f}×.")
 
 
 def every(sides):
@@ -89,12 +93,10 @@ def every(sides):
                 count: min(10_000, max(100, int(seconds * 1e4 / micros) * 100))
                 for count, seconds in ((1, 0.5), (5, 0.3), (64, 0.06))
             }
-            cells.append(speeds(sides, name, dataset, lasting, repeats=2 if micros < 300 else 1))
+            cells.append(speeds(sides, name, dataset, lasting, repeats=1 + (micros < 300)))
         return cells
 
-    print_table(
-        "Speed at 1 / 5 / 64 trials", ["", *PROBLEMS], map(row, os.environ.get("ONLY", "").split() or NAMES)
-    )
+    print_table("Speed at 1 / 5 / 64 trials", ["", *PROBLEMS], map(row, NAMES))
 
 
 def regret(sides):

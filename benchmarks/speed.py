@@ -15,7 +15,6 @@ from importlib.resources import files
 from pathlib import Path
 
 import numpy as np
-import tomli_w
 
 from banditsweep.algorithms.kernels.arrays import zeros
 from banditsweep.algorithms.kernels.products import Products
@@ -39,7 +38,7 @@ def headline(scale, _):
         ours = time_ours("ead", YELP, trials, rounds, 2)
         rows.append(
             (
-                f"{trials} trials",
+                f"{trials} trial{'s' * (trials > 1)}",
                 f"{ours.micros:.1f}",
                 f"{plain.micros / ours.micros:.1f}×",
                 f"{ours.regret:,.0f}",
@@ -103,7 +102,7 @@ def networks(scale, _):
         ours = time_ours("ead", YELP, 5, 5000 // scale, 3, **settings).micros
         plain = time_plain("ead", YELP, 2000 // scale, **settings).micros
         return (
-            f"`{tomli_w.dumps(settings).strip()}`" if settings else "The default",
+            f"`{' = '.join(map(str, *settings.items())).lower()}`" if settings else "The default",
             f"{ours:.1f}",
             f"{plain / ours:.0f}×",
         )

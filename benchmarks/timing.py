@@ -58,7 +58,7 @@ def time_ours(algorithm, dataset, trials, rounds, repeats=1, **settings):
             results = banditsweep.run(sweep, out, workers=0, report=False, quiet=True)
             times.append(time.perf_counter() - start)
             table = results.trials
-        if list(table.status) != ["ok"] * trials or set(table.rounds) != {rounds}:
+        if set(table.status) != {"ok"} or set(table.rounds) != {rounds}:
             raise RuntimeError(f"{algorithm} did not finish on {dataset}: {set(table.error)}")
     return Timed(1e6 * min(times) / trials / rounds, table.regret.mean(), table.gradient_steps.mean())
 

@@ -1,6 +1,7 @@
 """Prepared arrays, kept in the user's cache folder under a hash of all that they were made from."""
 
 import json
+import mmap
 import shutil
 import uuid
 import zlib
@@ -68,31 +69,40 @@ def cached(recipe: list[Any], prepare: Callable[[Path], Prepared], files: Sequen
 
 def _read(entry: Path) -> Prepared | None:
     try:
-        if (entry / "checksum").read_text() != _checksum(entry):
-            return None
-        names, facts = json.loads((entry / "facts.json").read_bytes())
-        arrays = {name: np.asarray(np.load(entry / f"{name}.npy", mmap_mode="r")) for name in names}
-    except (OSError, ValueError):
+        text = (entry / "facts.json").read_bytes()
+        layouts, facts = json.loads(text)
+        arrays = {name: _mapped(entry / f"{name}.bin", *layout) for name, layout in layouts.items()}
+        return (
+            Prepared(arrays, facts) if (entry / "checksum").read_text() == _checksum(text, arrays) else None
+        )
+    except (OSError, ValueError, TypeError, AttributeError):  # a damaged layout may be any JSON
         return None
-    return Prepared(arrays, facts)
+
+
+def _mapped(path: Path, dtype: str, shape: list[int]) -> np.ndarray:
+    with path.open("rb") as file:
+        data = mmap.mmap(file.fileno(), 0, access=mmap.ACCESS_READ) if all(shape) else b""
+    return np.frombuffer(data, dtype).reshape(shape)
 
 
 def _write(made: Prepared, draft: Path, entry: Path) -> None:
     draft.mkdir()
-    for name, array in made.arrays.items():
-        np.save(draft / f"{name}.npy", np.ascontiguousarray(array))
-    (draft / "facts.json").write_text(json.dumps([list(made.arrays), made.facts]))
-    (draft / "checksum").write_text(_checksum(draft))
+    arrays = {name: np.ascontiguousarray(array) for name, array in made.arrays.items()}
+    for name, array in arrays.items():
+        array.tofile(draft / f"{name}.bin")
+    text = json.dumps(
+        [{name: [each.dtype.str, each.shape] for name, each in arrays.items()}, made.facts]
+    ).encode()
+    (draft / "facts.json").write_bytes(text)
+    (draft / "checksum").write_text(_checksum(text, arrays))
     shutil.rmtree(entry, ignore_errors=True)
     entry.parent.mkdir(exist_ok=True)
     draft.rename(entry)
 
 
-def _checksum(entry: Path) -> str:
+def _checksum(text: bytes, arrays: dict[str, np.ndarray]) -> str:
     """Of every byte, on every load: a failing disk changes no time stamp."""
-    checksum = 0
-    for path in [entry / "facts.json", *sorted(entry.glob("*.npy"))]:
-        with path.open("rb") as file:
-            while chunk := file.read(1 << 20):
-                checksum = zlib.crc32(chunk, checksum)
+    checksum = zlib.crc32(text)
+    for array in arrays.values():
+        checksum = zlib.crc32(array.data, checksum)
     return f"{checksum:08x}"

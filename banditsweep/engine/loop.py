@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from banditsweep.algorithms.kernels.arrays import Doubles2, Floats, Floats3, Integers, Integers2
+from banditsweep.algorithms.kernels.arrays import Arms, Doubles2, Floats, Floats3, Integers2
 from banditsweep.algorithms.kernels.part import Part, compiled
 from banditsweep.algorithms.kernels.system import clock
 from banditsweep.algorithms.policy import DIVERGED, Policy, Round
@@ -20,24 +20,24 @@ class Loop(Part):
         self.policy, self.times_selects = policy, times_selects
 
     @compiled
-    def play(self, contexts: Floats3, items: Integers2, rewards: Doubles2, arms: Integers) -> None:
+    def play(self, contexts: Floats3, items: Integers2, rewards: Doubles2, arms: Arms) -> None:
         """Play a round for each of `arms`, and put the choices there. It stops short if the policy asks for
         Python or diverges. `rewards` are what each arm would pay, of which the policy gets its own arm's.
         """
-        policy, first, times_selects = self.policy, self.decisions + 1, self.times_selects
-        for index in range(len(arms)):
-            round = Round(first + index, contexts[index], items[index])
+        policy, first, times_selects, played = self.policy, self.decisions + 1, self.times_selects, 0
+        for played in range(len(arms)):
+            round = Round(first + played, contexts[played], items[played])
             start = self.now() if times_selects else 0.0
-            arms[index] = arm = policy.select(round)
+            arms[played] = arm = policy.select(round)
             if times_selects:
                 self.select_seconds += self.now() - start
-            self.decisions = round.number
             if arm == DIVERGED:
                 self.has_diverged = True
-                return
-            if policy.update(round, arm, rewards[index, arm]):
+                break
+            if policy.update(round, arm, rewards[played, arm]):
                 self.is_waiting = True
-                return
+                break
+        self.decisions = first + played
 
     @compiled
     def now(self) -> float:
@@ -60,17 +60,18 @@ class Scorer(Part):
 
     rewards: Floats
     regrets: Floats
+    reward: float  # their sums
+    regret: float
 
     def __init__(self, rounds: int) -> None:
-        self.rewards, self.regrets = np.empty((2, rounds), np.float32)
+        self.rewards, self.regrets = np.empty(rounds, np.float32), np.empty(rounds, np.float32)
 
     @compiled
-    def add(self, first: int, arms: Integers, expected: Doubles2, paid: Doubles2) -> None:
+    def add(self, first: int, arms: Arms, expected: Doubles2, paid: Doubles2) -> None:
         for index, arm in enumerate(arms):
             best = expected[index, 0]
             for other in expected[index]:
                 best = other if other > best else best
-            self.rewards[first + index], self.regrets[first + index] = (
-                paid[index, arm],
-                best - expected[index, arm],
-            )
+            reward, regret = np.float32(paid[index, arm]), np.float32(best - expected[index, arm])
+            self.rewards[first + index], self.regrets[first + index] = reward, regret
+            self.reward, self.regret = self.reward + np.float64(reward), self.regret + np.float64(regret)

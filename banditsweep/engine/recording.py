@@ -31,6 +31,7 @@ class Recorder:
         self.recordings: dict[str, Recording] = {}
         self.due = min(record.values(), default=rounds + 1)  # the next round after which to call `take`
 
+    @np.errstate(all="ignore")  # the trial may be about to diverge
     def take(self, policy: Policy, round: int) -> None:
         periods = {name: every for name, every in self._record.items() if round % every == 0}
         named = policy.diagnostics() if list(periods) != ["parameters"] or not policy.is_compiled else {}

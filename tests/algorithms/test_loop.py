@@ -49,7 +49,7 @@ def test_a_trial_has_the_same_bits_wherever_the_loop_stops_and_however_its_round
 ):
     problem, record = Easy("per_arm"), {"parameters": 700}
     [alone] = run(use, problem, 700, [(1, {})], record)
-    monkeypatch.setattr("banditsweep.engine.playing.STRETCH_GROWTH", 0)
+    monkeypatch.setattr("banditsweep.engine.playing.STRETCH_GROWTH", 1)
     for kept in (1 << 30, 1):
         monkeypatch.setattr("banditsweep.engine.feed.KEPT_BYTES", kept)
         assert {each.trace() for each in run(use, problem, 700, [(1, {})] * 3, record)} == {alone.trace()}
@@ -92,7 +92,7 @@ def test_the_callers_settings_are_restored_and_progress_may_interrupt():
     before, seen = state(), []
     with pytest.raises(TimeoutError):
         run("neural_linear", Easy("shared"), 1000, progress=interrupt)
-    assert seen == [(1, 1, {1})]
+    assert seen == [(16, 1, {1})]
     assert state() == before
 
 

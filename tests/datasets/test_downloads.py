@@ -160,10 +160,10 @@ def test_arrays_are_prepared_once_and_again_if_damaged(tmp_path, monkeypatch):
     with ThreadPoolExecutor(3) as pool:
         assert list(pool.map(get, range(3))) == [499_500] * 3
     assert len(calls) == 1
-    (array,) = tmp_path.rglob("a.npy")
+    (array,) = tmp_path.rglob("a.bin")
     array.write_bytes(array.read_bytes()[:500])
     assert (get(), len(calls)) == (499_500, 2)
-    for count, (name, place) in enumerate([("a.npy", 4_000), ("a.npy", 21), ("facts.json", 3)], 3):
+    for count, (name, place) in enumerate([("a.bin", 4_000), ("facts.json", 10), ("facts.json", 3)], 3):
         (file,) = tmp_path.rglob(name)
         data = bytearray(file.read_bytes())
         data[place] ^= 2

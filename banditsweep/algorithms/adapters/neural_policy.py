@@ -30,14 +30,14 @@ class NeuralPolicy:
 
     Settings: ClassVar[type[ModelSettings]] = ModelSettings
     uses_variance: ClassVar[bool] = False
-    played_pulls: Any
     variance: Any
 
     def __init__(self, settings: ModelSettings, game: Game) -> None:
         self.settings, self.arms, self.round = settings, game.shape.arms, 0
         self.model = model = Neural(settings, game)
         self.xp, self._given = model.network.library, model.network.from_host
-        self._pulls, self._items, self._draws = Pulls(game.shape), np.zeros(0, int), cache(game.draws)
+        self._pulls, self._played_pulls, self._items = Pulls(game.shape), 0, np.zeros(0, int)
+        self._draws = cache(game.draws)
 
     def scores(self, predicted: Any) -> Any:
         """From the network's outputs, [arms], the scores whose highest is played. Called in every round."""
@@ -58,6 +58,10 @@ class NeuralPolicy:
     def pulls(self) -> Any:
         counts = self._pulls.counts
         return self._given((counts[self._items] if self._pulls.by_item else counts).astype(float))
+
+    @property
+    def played_pulls(self) -> Any:
+        return self.model.network.as_number(self._played_pulls)
 
     def normal(self, purpose: str, count: int) -> Any:
         """The next standard normal draws of the trial's stream for `purpose`."""
@@ -96,9 +100,10 @@ class HookedRule(Greedy):
         return self.choice.arm(round.number, scores)
 
     def update(self, round: Round, arm: int, reward: float) -> bool:
-        hooks, number = self.hooks, self.network.as_number
-        hooks._items, hooks.played_pulls = round.items, number(hooks._pulls.add(round, arm))
-        if self.model.observe(round, arm, _one_number(hooks.target(arm, number(reward)), "target()")):
+        hooks = self.hooks
+        hooks._items, hooks._played_pulls = round.items, hooks._pulls.add(round, arm)
+        target = _one_number(hooks.target(arm, self.network.as_number(reward)), "target()")
+        if self.model.observe(round, arm, target):
             hooks.after_fit(arm)
         return False
 

@@ -2,6 +2,7 @@
 
 import hashlib
 import math
+from functools import lru_cache
 
 import numpy as np
 from numpy import float32, int32, uint64
@@ -50,6 +51,11 @@ def next_bits(draws: "Draws") -> uint64:
     return random_bits(draws.key, draws.position)
 
 
+@lru_cache(maxsize=64)
+def _key(seed: int, purpose: str) -> int:
+    return int.from_bytes(hashlib.blake2b(f"{seed}/{purpose}".encode(), digest_size=8).digest()) >> 1
+
+
 class Draws(Part):
     """The stream of one seed for one purpose. Different purposes are independent."""
 
@@ -57,7 +63,7 @@ class Draws(Part):
     position: int  # draws made so far
 
     def __init__(self, seed: int, purpose: str) -> None:
-        self.key = int.from_bytes(hashlib.blake2b(f"{seed}/{purpose}".encode(), digest_size=8).digest()) >> 1
+        self.key = _key(seed, purpose)
 
     @compiled
     def below(self, count: int) -> int:

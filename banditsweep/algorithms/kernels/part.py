@@ -17,6 +17,7 @@ or if it holds such a part. With NUMBA_DISABLE_JIT=1 all do, and a debugger reac
 """
 
 import inspect
+import struct
 import threading
 from array import array
 from collections.abc import Callable
@@ -31,6 +32,7 @@ Function = TypeVar("Function", bound=Callable[..., Any])
 
 _unlinked: set[type["Part"]] = set()  # classes that have an instance, and no machine code yet
 _linking = threading.Lock()
+_REAL = struct.Struct("d")
 
 
 class Part:
@@ -42,8 +44,8 @@ class Part:
     address: int
     _blank: ClassVar[array]
     _table: ClassVar[array]
-    _integers: array
-    _reals: Any
+    _is_unlinked: ClassVar[bool]
+    _memory: array
 
     def __init_subclass__(cls) -> None:
         own = {name: kind for name, kind in inspect.get_annotations(cls).items() if _field_class(kind)}
@@ -53,6 +55,7 @@ class Part:
         cls.is_compiled = Part.is_compiled and all(hasattr(getattr(cls, n), "entry") for n in cls.methods)
         for name in marked:
             vars(cls)[name].owner = cls
+        cls._is_unlinked = cls.is_compiled
         cls._table = array("q", [0] * len(cls.methods))
         cls._blank = array("q", [cls._table.buffer_info()[0]])
         for slot, (name, kind) in enumerate(cls.fields.items(), 1):
@@ -60,11 +63,10 @@ class Part:
             cls._blank.append(field.blank)
 
     def __new__(cls, *arguments: Any, **named: Any) -> Self:
-        self = super().__new__(cls)
-        self._integers = memory = cls._blank[:]
-        self._reals = memoryview(memory).cast("B").cast("d")
+        self = object.__new__(cls)
+        self._memory = memory = cls._blank[:]
         self.address = memory.buffer_info()[0]
-        if cls.is_compiled and not all(cls._table):
+        if cls._is_unlinked:
             _unlinked.add(cls)
         return self
 
@@ -105,6 +107,7 @@ def link() -> None:
         for cls in classes:
             for index, name in enumerate(cls.methods):
                 cls._table[index] = getattr(cls, name).address
+            cls._is_unlinked = False
         _unlinked.difference_update(classes)
 
 
@@ -117,18 +120,18 @@ class _Field:
 
 class _Integer(_Field):
     def __get__(self, part: Part, _: type) -> Any:
-        return self if part is None else self.kind(part._integers[self.slot])
+        return self if part is None else self.kind(part._memory[self.slot])
 
     def __set__(self, part: Part, value: int) -> None:
-        part._integers[self.slot] = int(value)
+        part._memory[self.slot] = int(value)
 
 
 class _Real(_Field):
     def __get__(self, part: Part, _: type) -> Any:
-        return self if part is None else part._reals[self.slot]
+        return self if part is None else _REAL.unpack_from(part._memory, 8 * self.slot)[0]
 
     def __set__(self, part: Part, value: float) -> None:
-        part._reals[self.slot] = value
+        _REAL.pack_into(part._memory, 8 * self.slot, value)
 
 
 class _Array(_Field):
@@ -137,18 +140,19 @@ class _Array(_Field):
     def __init__(self, name: str, slot: int, kind: Any) -> None:
         super().__init__(name, slot, kind)
         declared = get_args(kind)[1]
-        self.empty = np.empty((0,) * declared.ndim, as_dtype(declared.dtype))
+        self.dtype, self.ndim = as_dtype(declared.dtype), declared.ndim
+        self.empty = np.empty((0,) * self.ndim, self.dtype)
         self.blank = id(self.empty)
 
     def __set__(self, part: Part, value: np.ndarray) -> None:
-        if value.dtype != self.empty.dtype or value.ndim != self.empty.ndim or not value.flags.c_contiguous:
+        if value.dtype != self.dtype or value.ndim != self.ndim or not value.flags.c_contiguous:
             raise TypeError(f"{type(part).__name__}.{self.name} must be {get_args(self.kind)[1]}")
-        vars(part)[self.name], part._integers[self.slot] = value, id(value)
+        part.__dict__[self.name], part._memory[self.slot] = value, id(value)
 
 
 class _Inner(_Field):
     def __set__(self, part: Part, value: Part) -> None:
-        vars(part)[self.name], part._integers[self.slot] = value, value.address
+        part.__dict__[self.name], part._memory[self.slot] = value, value.address
         if not value.is_compiled:
             part.is_compiled = False
         elif not isinstance(value, self.kind):
@@ -157,8 +161,10 @@ class _Inner(_Field):
 
 class _Inners(_Field):
     def __set__(self, part: Part, values: list[Part]) -> None:
-        addresses = vars(part)[f"_{self.name}_addresses"] = np.array([each.address for each in values], int)
-        vars(part)[self.name], part._integers[self.slot] = tuple(values), id(addresses)
+        addresses = part.__dict__[f"_{self.name}_addresses"] = np.array(
+            [each.address for each in values], int
+        )
+        part.__dict__[self.name], part._memory[self.slot] = tuple(values), id(addresses)
         part.is_compiled &= all(each.is_compiled for each in values)
 
 

@@ -18,6 +18,7 @@ from banditsweep.algorithms.kernels.vectors import TALL, multiply_rows, multiply
 
 NO_FLOOR = -np.inf
 WORTH_SKIPPING = 32  # a lone row of at least so many numbers is searched for zeros
+WORTH_SAMPLING = 96  # and from so many, the first row tells whether all should be
 
 
 @inline
@@ -39,6 +40,11 @@ def _multiply(
     if not (fits and is_whole and (len(gate) == 0 or (len(gate) >= rows and gate.shape[1] == columns))):
         raise ValueError("the shapes of a product do not agree")
     tall, column = rows - rows % TALL, 0
+    if tall and inner >= WORTH_SAMPLING:
+        count = 0
+        for value in left[0]:
+            count += value != 0
+        tall = 0 if 3 * count < inner else tall  # a row that is mostly zeros is quicker alone
     while tall and column < columns:
         column += multiply_tall(out, left, right, start, floor, gate, 0, tall, column)
     for row in range(tall, rows):

@@ -19,7 +19,7 @@ from banditsweep.algorithms.models.settings import ModelSettings
 from banditsweep.algorithms.policy import Game, Round
 from banditsweep.datasets.problem import Shape
 
-SIGNAL_SECONDS = 0.05  # between looks for Ctrl-C in a long fit
+SIGNAL_SECONDS = 0.05  # between looks for Ctrl-C, which Python cannot see from outside a fit
 
 
 class Neural(Model):
@@ -34,6 +34,7 @@ class Neural(Model):
     noise: Draws
     fits: int
     steps: int
+    next_look: float
     # As in `ModelSettings`
     learning_rate: float
     lr_decay: float
@@ -89,12 +90,11 @@ class Neural(Model):
             return False
         rate = self.learning_rate / (math.sqrt(1 + replay.added / self.lr_decay) if self.lr_decay else 1)
         judged_after = replay.steps_in_a_pass(batch) if self.stops_over_pass else 1
-        total = next_look = 0.0
+        total = 0.0
         for step in range(replay.steps_in_a_pass(batch) if replay.is_pass else replay.steps):
-            if step and clock() > next_look:
-                if next_look:
-                    handle_signals()
-                next_look = clock() + SIGNAL_SECONDS
+            if clock() > self.next_look:
+                handle_signals()
+                self.next_look = clock() + SIGNAL_SECONDS
             replay.load(batch, step)
             if self.input_noise:
                 batch.add_noise(self.input_noise, replay.contexts.shape[1], self.noise)

@@ -48,8 +48,12 @@ class Ridge(Model):
         stride = padded(size + 1, np.float64)
         self.table = zeros(size, heads * stride, dtype=np.float64)
         self.by_head = self.table.reshape(size, heads, stride)
-        np.einsum("jhj->jh", self.by_head[:, :, :size])[...] = ridge**-0.5
-        self.rows, self.results = np.ones((shape.arms, size)), zeros(shape.arms, stride, dtype=np.float64)
+        row, head, number = self.by_head.strides
+        np.ndarray((size, heads), float, self.table, strides=(row + number, head)).fill(
+            ridge**-0.5
+        )  # diagonals
+        self.rows, self.results = np.empty((shape.arms, size)), zeros(shape.arms, stride, dtype=np.float64)
+        self.rows.fill(1)
         self.results_in_a_row = self.results.reshape(1, -1)
         self.deviation, self.noise = np.zeros(shape.arms), zeros(size)
         self.counts, self.residuals = np.zeros(heads, int), np.zeros(heads)
@@ -129,7 +133,7 @@ class Ridge(Model):
         return self.by_head[:, :, len(self.table)].T.ravel()
 
     def is_finite(self) -> bool:
-        return bool(np.isfinite(self.by_head[:, :, len(self.table)]).all())
+        return math.isfinite(self.by_head[:, :, len(self.table)].sum())
 
     @staticmethod
     def bytes_needed(shape: Shape) -> int:

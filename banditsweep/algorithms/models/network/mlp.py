@@ -5,7 +5,17 @@ from itertools import pairwise
 import numpy as np
 from numpy import float32
 
-from banditsweep.algorithms.kernels.arrays import Doubles, Floats, Floats2, Floats3, FloatsView, padded, zeros
+from banditsweep.algorithms.kernels.arrays import (
+    Doubles,
+    Floats,
+    Floats2,
+    Floats3,
+    FloatsView,
+    Integers,
+    Integers2,
+    padded,
+    zeros,
+)
 from banditsweep.algorithms.kernels.draws import Draws
 from banditsweep.algorithms.kernels.part import Part, compiled
 from banditsweep.algorithms.kernels.products import NO_FLOOR, Products
@@ -44,6 +54,7 @@ class Mlp(Network):
     loss: Loss
     optimizer: Sgd
     products: Products
+    is_idle: Integers2  # [blocks, inputs]: that row of the first layer has never had a reason to move
     strip: Floats
     transposed: Floats
     ones: Floats2  # [1, rows]
@@ -76,6 +87,8 @@ class Mlp(Network):
         self.output_scale, self.loss = architecture.output_scale, Loss(settings.loss)
         self.products = Products(max(widest, rows, architecture.features))
         self.strip, self.ones = zeros(STRIP * widest), np.ones((1, rows), float32)
+        may_idle = not (settings.weight_decay or settings.regularization)
+        self.is_idle = np.full((architecture.blocks, architecture.features), may_idle, int)
         self.transposed = zeros(max([0, *(each.matrix.size for each in weights[1:-1])]))
 
     @compiled
@@ -145,11 +158,11 @@ class Mlp(Network):
             blocks, height, width = weights.matrix.shape
             for block in range(blocks):
                 first, last = rows_of(block, weights, batch)
-                self.descend(
-                    weights.start + block * height * width,
-                    inputs[first:last].T,
-                    layer.deltas[BIAS][first:last],
-                )
+                start, deltas = weights.start + block * height * width, layer.deltas[BIAS][first:last]
+                if index or height <= STRIP:
+                    self.descend(start, inputs[first:last].T, deltas)
+                else:
+                    self.descend_unless_idle(start, inputs[first:last].T, deltas, self.is_idle[block])
             for vector in range(weights.first_vector, len(weights.vectors)):
                 self.descend(
                     weights.start + weights.matrix.size + vector * width,
@@ -180,6 +193,20 @@ class Mlp(Network):
                 products.ungated,
             )
             self.optimizer.take(start + first * width, self.strip[: len(rows) * width])
+
+    @compiled
+    def descend_unless_idle(self, start: int, left: FloatsView, right: Floats2, is_idle: Integers) -> None:
+        """An input that has only ever been 0, such as a corner pixel, leaves the optimiser nothing to do."""
+        first = 0
+        for row in range(len(left)):
+            if is_idle[row]:
+                for value in left[row]:
+                    is_idle[row] &= value == 0
+            if is_idle[row]:
+                if first < row:
+                    self.descend(start + first * right.shape[1], left[first:row], right)
+                first = row + 1
+        self.descend(start + first * right.shape[1], left[first:], right)
 
     @compiled
     def predict(self, batch: Batch, mean: Doubles) -> None:

@@ -63,4 +63,4 @@ class Network(Part):
 
     def as_number(self, number: float) -> Any:
         """As its library's functions take one."""
-        return np.float64(number)
+        return number if type(number) is np.float64 else np.float64(number)
