@@ -36,27 +36,38 @@ def hash_of(*parts: Any) -> str:
     return digest.hexdigest()
 
 
+def stamp_of(path: Path) -> list[Any] | None:
+    """What changes when a file is written to. None just after that, when a further edit within the same tick
+    of the file system's clock would leave it as it is.
+    """
+    stat = path.stat()
+    tick = 0.02 if stat.st_ctime_ns % 10**9 else 2.0
+    if time.time() - stat.st_ctime <= tick:
+        return None
+    return [str(path), stat.st_ino, stat.st_size, stat.st_mtime_ns, stat.st_ctime_ns]
+
+
 def file_hash(path: Path) -> str:
     """The SHA-256 of a file. A big one is read again only once the file system says that it has changed."""
     try:
-        stat = path.stat()
-        stamp = [str(path.resolve()), stat.st_ino, stat.st_size, stat.st_mtime_ns, stat.st_ctime_ns]
+        if path.stat().st_size <= ALWAYS_HASH_BYTES or (stamp := stamp_of(path.resolve())) is None:
+            return _digest(path)
         memo = cache_folder() / "hashes" / hash_of(stamp)
         if memo in _known:
             return _known[memo]
         with suppress(OSError):
             if len(known := memo.read_text()) == 64:
                 return known
-        # An edit within the same tick of the file system's clock would leave the stamp as it is.
-        tick = 0.02 if stat.st_ctime_ns % 10**9 else 2.0
-        settled = time.time() - stat.st_ctime > tick
-        with path.open("rb") as file:
-            digest = hashlib.file_digest(file, "sha256").hexdigest()
+        digest = _digest(path)
     except OSError as error:
         raise InputError(f"Cannot read {path}: {error.strerror}. Check the path.") from None
-    if settled and stat.st_size > ALWAYS_HASH_BYTES:
-        _known[memo] = digest
-        with suppress(OSError):
-            memo.parent.mkdir(parents=True, exist_ok=True)
-            memo.write_text(digest)
+    _known[memo] = digest
+    with suppress(OSError):
+        memo.parent.mkdir(parents=True, exist_ok=True)
+        memo.write_text(digest)
     return digest
+
+
+def _digest(path: Path) -> str:
+    with path.open("rb") as file:
+        return hashlib.file_digest(file, "sha256").hexdigest()

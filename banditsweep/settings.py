@@ -2,7 +2,7 @@
 
 import inspect
 from collections.abc import Mapping, Sequence
-from typing import Any
+from typing import Any, ClassVar
 
 from pydantic import BaseModel, ConfigDict, Field
 
@@ -44,9 +44,28 @@ class Settings(BaseModel):
 
     model_config = ConfigDict(extra="forbid", frozen=True, strict=True, allow_inf_nan=False, defer_build=True)
 
+    # For a setting that stands in for others when it is set, those others
+    replaced_by_setting: ClassVar[dict[str, tuple[str, ...]]] = {}
+
+    @classmethod
+    def rivals_of(cls, name: str) -> list[str]:
+        """The settings that say the same thing in another way."""
+        return [
+            *cls.replaced_by_setting.get(name, ()),
+            *(one for one, others in cls.replaced_by_setting.items() if name in others),
+        ]
+
     def used(self) -> dict[str, Any]:
         """The values that can affect a result, as JSON types."""
-        return self.model_dump(mode="json")
+        return self.unreplaced_values()
+
+    def unreplaced_values(self) -> dict[str, Any]:
+        """All values but those that another has replaced, as JSON types."""
+        values = self.model_dump(mode="json")
+        for name, others in self.replaced_by_setting.items():
+            if values[name] is not None:
+                values = {other: value for other, value in values.items() if other not in others}
+        return values
 
     def for_id(self) -> dict[str, Any]:
         """What a trial's id hashes: the values in use, less those that are neutral."""

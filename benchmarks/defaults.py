@@ -17,7 +17,7 @@ DATASETS = {
 
 
 def main(out="runs/defaults"):
-    names = [name for name in NAMES if resolve(name).policy.contextual]
+    names = [name for name in NAMES if resolve(name).contextual]
     sweep = {"rounds": 5000, "seeds": 20, "datasets": DATASETS, "algorithms": {name: {} for name in names}}
     regrets = banditsweep.run(sweep, out, report=False).trials.groupby(["algorithm", "dataset"]).regret
     medians, worst = regrets.median(), regrets.max()

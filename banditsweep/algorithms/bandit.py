@@ -58,8 +58,11 @@ class Bandit:
             raise InputError(
                 f"{algorithm} has no setting {name!r}. {suggest(name, found.settings.model_fields)}"
             )
+        for name in settings:
+            for rival in settings.keys() & found.settings.rivals_of(name):
+                raise InputError(f"{name} and {rival} say the same thing in two ways. Remove one.")
         try:
-            resolved = found.settings(**settings)
+            resolved = found.settings(**{n: list(v) if type(v) is tuple else v for n, v in settings.items()})
         except ValidationError as error:
             first = error.errors()[0]
             raise InputError(f"{algorithm} {'.'.join(map(str, first['loc'][:1]))}: {first['msg']}") from None

@@ -8,6 +8,7 @@ import zlib
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass
+from functools import lru_cache
 from pathlib import Path
 from typing import Any
 
@@ -15,7 +16,7 @@ import numpy as np
 
 from banditsweep import __version__
 from banditsweep.errors import InputError
-from banditsweep.hashing import cache_folder, file_hash, hash_of
+from banditsweep.hashing import cache_folder, file_hash, hash_of, stamp_of
 
 
 @dataclass(frozen=True)
@@ -68,6 +69,20 @@ def cached(recipe: list[Any], prepare: Callable[[Path], Prepared], files: Sequen
 
 
 def _read(entry: Path) -> Prepared | None:
+    """A process maps and checks an entry once, for as long as its files are not written to."""
+    try:
+        stamps = [stamp_of(file) for file in entry.iterdir()]
+    except OSError:
+        return None
+    return _checked(entry) if None in stamps else _checked_once(entry, repr(stamps))
+
+
+@lru_cache(maxsize=16)
+def _checked_once(entry: Path, stamps: str) -> Prepared | None:
+    return _checked(entry)
+
+
+def _checked(entry: Path) -> Prepared | None:
     try:
         text = (entry / "facts.json").read_bytes()
         layouts, facts = json.loads(text)
@@ -101,7 +116,7 @@ def _write(made: Prepared, draft: Path, entry: Path) -> None:
 
 
 def _checksum(text: bytes, arrays: dict[str, np.ndarray]) -> str:
-    """Of every byte, on every load: a failing disk changes no time stamp."""
+    """Of every byte: a failing disk changes no time stamp."""
     checksum = zlib.crc32(text)
     for array in arrays.values():
         checksum = zlib.crc32(array.data, checksum)

@@ -5,7 +5,7 @@ from collections.abc import Iterator, Sequence
 import numpy as np
 
 from banditsweep.datasets.cache import Prepared
-from banditsweep.datasets.problem import MAX_ARMS, Block, DataSet, Problem, Shape
+from banditsweep.datasets.problem import MAX_ARMS, Block, DataSet, Problem, Shape, one_pays
 from banditsweep.errors import InputError
 from banditsweep.manifest import FEATURES_LEAK, PAIRS_REPEAT
 from banditsweep.seeding import generator
@@ -79,10 +79,8 @@ class Pairs(Problem):
     def blocks(self, seed: int) -> Iterator[Block]:
         for chosen, place in (self._with_repeats if self.repeat else self._once_each)(seed):
             pairs = self.pairs.take(chosen, axis=0)
-            expected = np.zeros(chosen.shape, np.float32)
-            expected[np.arange(len(place)), place] = 1
             contexts = self.features.take(pairs, axis=0).reshape(*chosen.shape, -1)
-            yield Block(contexts, expected, items=pairs[:, :, 1])
+            yield Block(contexts, one_pays(place, self.shape.arms), items=pairs[:, :, 1])
 
     def _once_each(self, seed: int) -> Choices:
         size, others = self.shape.block_rounds, self.shape.arms - 1

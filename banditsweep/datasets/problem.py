@@ -5,6 +5,7 @@ import json
 from abc import ABC, abstractmethod
 from collections.abc import Collection, Iterator, Sequence
 from dataclasses import dataclass
+from functools import lru_cache
 from typing import ClassVar, Literal
 
 import numpy as np
@@ -53,6 +54,16 @@ class Block:
     expected: np.ndarray  # [rounds, arms]; float32, but float64 where the problem has a `reward_scale`
     rewards: np.ndarray | None = None  # likewise, with noise; None where they equal `expected`
     items: np.ndarray | None = None  # integers [rounds, arms] below `Shape.items`, where that is not 0
+
+
+def one_pays(paying: np.ndarray, arms: int) -> np.ndarray:
+    """The rewards of rounds in which these arms pay 1, and the others 0."""
+    return _identity(arms).take(paying, axis=0)
+
+
+@lru_cache(maxsize=8)
+def _identity(arms: int) -> np.ndarray:
+    return np.eye(arms, dtype=np.float32)
 
 
 class Problem(ABC):

@@ -6,7 +6,7 @@ from typing import Literal
 import numpy as np
 
 from banditsweep.datasets.cache import Prepared
-from banditsweep.datasets.problem import Block, OneContext, Problem, Shape
+from banditsweep.datasets.problem import Block, OneContext, Problem, Shape, one_pays
 from banditsweep.datasets.rewards import RewardScale
 from banditsweep.datasets.scaling import Scaling, principal_components, scale
 from banditsweep.errors import InputError
@@ -96,9 +96,7 @@ class Rows(Problem):
         if self.rewards is not None:
             return Block(self.features.take(rows, axis=0), self.rewards.take(rows, axis=0))
         assert self.labels is not None
-        expected = np.zeros((len(rows), self.shape.arms), np.float32)
-        expected[np.arange(len(rows)), self.labels.take(rows)] = 1
-        return Block(self.features.take(rows, axis=0), expected)
+        return Block(self.features.take(rows, axis=0), one_pays(self.labels.take(rows), self.shape.arms))
 
     def describe(self, rounds: int, seeds: Sequence[int]) -> list[str]:
         count = len(self.features)

@@ -1,10 +1,10 @@
 """The user's own simulator: `(rng, n, **settings) -> (contexts, expected rewards)`."""
 
-import copy
 import inspect
 import warnings
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import suppress
+from copy import deepcopy
 from dataclasses import astuple
 from itertools import islice
 from pathlib import Path
@@ -18,10 +18,16 @@ from banditsweep.datasets.rewards import RESCALE_HELP, RewardScale
 from banditsweep.errors import InputError
 from banditsweep.hashing import file_hash, hash_of
 from banditsweep.plugins import Plugin, Reads, explain, settings_of
-from banditsweep.plugins.isolation import free_old_copies, isolated
+from banditsweep.plugins.isolation import (
+    borrowed_generators,
+    free_old_copies,
+    isolated,
+    seed_global_generators,
+)
 from banditsweep.seeding import generator
 from banditsweep.settings import setting
 
+Copy = tuple[Callable[..., Any], Reads]  # of the function, with what its modules have read
 PROBE_ROUNDS = 3
 SCALE_SEEDS = range(2**63, 2**63 + 8)  # their rewards set the scale; no trial can have them
 _CONTRACT = "(contexts [n, arms, features], expected rewards [n, arms])"
@@ -87,7 +93,8 @@ class Simulated(Problem):
     ) -> None:
         self.plugin, self.arguments, self.noise, self.bernoulli = plugin, arguments, noise, bernoulli
         self._reward_type: Any = np.float64 if rescales else np.float32  # 32 bits lose the cents of a million
-        contexts, expected = self._caller(0)(PROBE_ROUNDS)
+        copy = self._copy()
+        contexts, expected = self._caller(copy, 0)(PROBE_ROUNDS)
         _, arms, features = contexts.shape
         if not 2 <= arms <= MAX_ARMS or not features:
             raise InputError(
@@ -95,16 +102,18 @@ class Simulated(Problem):
                 f"It must give 2 to {MAX_ARMS:,} arms and at least one feature."
             )
         self.shape = Shape(arms, features, "per_arm", unit_rewards=bernoulli or rescales)
-        if not all(map(np.array_equal, (contexts, expected), self._caller(0)(PROBE_ROUNDS))):
+        if not all(map(np.array_equal, (contexts, expected), self._caller(copy, 0)(PROBE_ROUNDS))):
             raise InputError(
                 f"{plugin.use} gave different rounds for the same seed, so algorithms could not be compared. "
                 "Draw everything from its first argument, not from np.random, and keep no state between "
                 "calls."
             )
-        first = next(self.blocks(0))  # what it gives shows a change in any file or library that it reads
+        first = next(
+            self._blocks(copy, 0)
+        )  # what it gives shows a change in any file or library that it reads
         self.fingerprint = hash_of(fingerprint, first.contexts, first.expected)
         if rescales:
-            blocks = [block for seed in SCALE_SEEDS for block in islice(self.blocks(seed), 2)]
+            blocks = [block for seed in SCALE_SEEDS for block in islice(self._blocks(copy, seed), 2)]
             sample = np.concatenate(
                 [each.expected if each.rewards is None else each.rewards for each in blocks]
             )
@@ -112,12 +121,15 @@ class Simulated(Problem):
             self.fingerprint = hash_of(self.fingerprint, astuple(self.reward_scale))
 
     def blocks(self, seed: int) -> Iterator[Block]:
+        return self._blocks(self._copy(), seed)
+
+    def _blocks(self, copy: Copy, seed: int) -> Iterator[Block]:
         if not self.bernoulli:
-            return with_noise(self._draws(seed), self.noise, seed)
+            return with_noise(self._draws(copy, seed), self.noise, seed)
         rng = generator(seed, "reward noise")
         return (
             Block(contexts, expected, (rng.random(expected.shape) < expected).astype(np.float32))
-            for contexts, expected in self._draws(seed)
+            for contexts, expected in self._draws(copy, seed)
         )
 
     def describe(self, rounds: int, seeds: Sequence[int]) -> list[str]:
@@ -130,7 +142,7 @@ class Simulated(Problem):
             return []
         rng = generator(0, "rounds")
         with suppress(InputError), warnings.catch_warnings(action="ignore"):
-            self._caller(0, rng)(0)
+            self._caller(self._copy(), 0, rng)(0)
         if rng.random() == generator(0, "rounds").random():
             return []
         return [
@@ -138,8 +150,11 @@ class Simulated(Problem):
             "If that should stay fixed, as hidden weights do, add an argument `world` and draw it from there."
         ]
 
-    def _draws(self, seed: int) -> Draws:
-        call, wanted = self._caller(seed), (self.shape.block_rounds, self.shape.arms, self.shape.features)
+    def _draws(self, copy: Copy, seed: int) -> Draws:
+        call, wanted = (
+            self._caller(copy, seed),
+            (self.shape.block_rounds, self.shape.arms, self.shape.features),
+        )
         while True:
             contexts, expected = call(wanted[0])
             if contexts.shape != wanted:
@@ -149,18 +164,23 @@ class Simulated(Problem):
                 )
             yield contexts, expected
 
-    def _caller(
-        self, seed: int, rng: np.random.Generator | None = None
-    ) -> Callable[[int], tuple[np.ndarray, np.ndarray]]:
-        """From a copy of the code for this stream alone, since it may keep state from call to call."""
+    def _copy(self) -> Copy:
+        """Of its code. Each trial's rounds come from a new one, since it may keep state from call to call."""
         free_old_copies()
-        with Reads(self.plugin, self.arguments).watching() as reads:
-            function, rng = self.plugin.load_afresh("d"), rng or generator(seed, "rounds")
+        # What it draws from the global generators on import, or seeds them with, must touch no trial.
+        with borrowed_generators(), Reads(self.plugin, self.arguments).watching() as reads:
+            seed_global_generators(0)
+            return self.plugin.load_afresh("d"), reads
+
+    def _caller(
+        self, copy: Copy, seed: int, rng: np.random.Generator | None = None
+    ) -> Callable[[int], tuple[np.ndarray, np.ndarray]]:
+        (function, reads), rng = copy, rng or generator(seed, "rounds")
         asked, done = list(inspect.signature(function).parameters)[2:], 0
 
         def call(rounds: int) -> tuple[np.ndarray, np.ndarray]:
             nonlocal done
-            arguments = copy.deepcopy(self.arguments)
+            arguments = deepcopy(self.arguments)
             if "world" in asked:  # the same draws in every call, for what a seed keeps fixed
                 arguments["world"] = generator(seed, "world")
             if "first_round" in asked:

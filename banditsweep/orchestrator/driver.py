@@ -17,7 +17,7 @@ from banditsweep.orchestrator.messages import Advanced, Pool
 from banditsweep.orchestrator.options import Options, duration_text
 from banditsweep.orchestrator.progress import Progress
 from banditsweep.orchestrator.publisher import Publisher
-from banditsweep.orchestrator.reuse import Archive
+from banditsweep.orchestrator.reuse import Reuse
 from banditsweep.orchestrator.saver import Saver
 from banditsweep.orchestrator.scheduler import Scheduler
 from banditsweep.orchestrator.tally import Tally
@@ -33,12 +33,12 @@ class Driver:
     """One run of one plan. Call either `rehearse` or `run`, once."""
 
     def __init__(
-        self, plan: Plan, folder: Folder, reuse: Sequence[Folder], options: Options, progress: Progress
+        self, plan: Plan, folder: Folder, others: Sequence[Folder], options: Options, progress: Progress
     ) -> None:
-        self._plan, self._folder, self._reuse, self._options, self._progress = (
+        self._plan, self._folder, self._others, self._options, self._progress = (
             plan,
             folder,
-            reuse,
+            others,
             options,
             progress,
         )
@@ -55,7 +55,7 @@ class Driver:
 
     def rehearse(self) -> str:
         """Describe what a run would do, and write nothing."""
-        self._open_archive()
+        self._open_stores()
         self._forecast()
         return self._plan.describe(self._done)
 
@@ -67,13 +67,13 @@ class Driver:
                     f"{self._folder.url}/store/{name} is damaged. It is set aside in store/_damaged, "
                     "and its trials are computed again."
                 )
-            self._open_archive()
+            self._open_stores()
             later, _ = self._forecast()
             if self._backlog and not self._on_cluster:
                 pools.check_this_machine(self._options)
             self._saver = Saver(self._writer, self._progress.say)
             self._publisher = Publisher(
-                self._plan, self._folder, self._saver, self._archive, self._tally.known, self._progress.say
+                self._plan, self._folder, self._saver, self._reuse, self._tally.known, self._progress.say
             )
             try:
                 self._compute(self._tally.queued + later)
@@ -85,18 +85,18 @@ class Driver:
         self._sum_up()
         return self._tally, self._publisher.sweep_id
 
-    def _open_archive(self) -> None:
-        self._archive = archive = Archive(self._folder, self._reuse, self._ledger, self._progress.say)
+    def _open_stores(self) -> None:
+        self._reuse = reuse = Reuse(self._folder, self._others, self._ledger, self._progress.say)
         for trial_id in self._plan.redone_before():
-            archive.withdraw(trial_id)
+            reuse.withdraw(trial_id)
         self._take()
-        stored = ChainMap(*(source.trials for source in (archive.own, *archive.others)))
+        stored = ChainMap(*(store.trials for store in (reuse.own, *reuse.others)))
         for note in self._plan.upgrade_notes(stored):
             self._progress.inform(note)
 
     def _compute(self, trials: int) -> None:
         if not self._backlog:
-            self._publisher.begin(will_change=any(source.taken for source in self._archive.others))
+            self._publisher.begin(will_change=any(store.taken for store in self._reuse.others))
             return
         done = f" ({self._tally.reused:,} already done)" if self._tally.reused else ""
         self._progress.inform(f"Running {trials:,} trial{'s' * (trials != 1)}{done} into {self._folder.url}")
@@ -136,18 +136,18 @@ class Driver:
 
     def _take(self) -> None:
         """Settle or queue each trial that the plan knows of, until it waits on one that is not finished."""
-        plan, stored_here = self._plan, self._archive.own.trials
+        plan, stored_here = self._plan, self._reuse.own.trials
         while trials := plan.take():
             for trial in trials:
                 is_reported, is_wanted = plan.is_reported(trial.id), plan.wants(trial.id)
                 if plan.redoes(trial.id):
-                    self._archive.withdraw(trial.id)
-                if stored := self._archive.find(trial, is_reported):
+                    self._reuse.withdraw(trial.id)
+                if stored := self._reuse.find(trial, is_reported):
                     self._done.add(trial.id)
                     self._tally.reused += is_wanted
                 elif is_wanted:
                     self._backlog.add(trial, is_search=not is_reported)
-                    self._archive.will_compute(trial)
+                    self._reuse.will_compute(trial)
                     self._tally.queued += 1
                 self._met += trial.id in stored_here  # after `will_compute`, which may withdraw it
                 if is_wanted and not stored:
@@ -155,7 +155,7 @@ class Driver:
                 # An old failure outside --only stands, so that its study ends as it did before.
                 if stored := stored or stored_here.get(trial.id):
                     plan.tell(trial.id, stored.regret, stored.error)
-        for news in self._archive.news():
+        for news in self._reuse.news():
             self._progress.inform(news)
 
     def _forecast(self) -> tuple[int, float]:
@@ -197,14 +197,14 @@ class Driver:
             )
 
     def _withdraw(self) -> None:
-        while self._archive.withdrawing:
-            self._writer.withdraw(self._archive.withdrawing.pop())
+        while self._reuse.withdrawing:
+            self._writer.withdraw(self._reuse.withdrawing.pop())
 
     def _copy_reused(self) -> None:
-        for source in self._archive.others:
-            if ids := source.taken[source.copied :]:
-                source.copied = len(source.taken)
-                self._saver.do(self._writer.copy, source.folder, source.index, ids)
+        for store in self._reuse.others:
+            if ids := store.taken[store.copied :]:
+                store.copied = len(store.taken)
+                self._saver.do(self._writer.copy, store.folder, store.index, ids)
 
     def _save(self, journal: bool) -> None:
         self._withdraw()
@@ -235,12 +235,12 @@ class Driver:
 
     def _sum_up(self) -> None:
         progress, tally = self._progress, self._tally
-        for source in self._archive.others:
+        for store in self._reuse.others:
             progress.inform(
-                f"Took {len(source.taken):,} of the {len(source.trials):,} trials in {source.folder.url}."
+                f"Took {len(store.taken):,} of the {len(store.trials):,} trials in {store.folder.url}."
             )
         progress.inform(f"{tally.summary()}; {duration_text(progress.seconds)}.")
-        if left_out := len(self._archive.own.trials) - self._met:
+        if left_out := len(self._reuse.own.trials) - self._met:
             progress.inform(
                 f"The tables leave out {left_out:,} stored trials that are not part of this sweep."
             )

@@ -6,7 +6,7 @@ import time
 from collections.abc import Callable
 
 from banditsweep.manifest import Manifest
-from banditsweep.orchestrator.reuse import Archive
+from banditsweep.orchestrator.reuse import Reuse
 from banditsweep.orchestrator.saver import Saver
 from banditsweep.results.store import Folder, layout
 from banditsweep.results.store.folder import as_manifest
@@ -23,17 +23,17 @@ class Publisher:
         plan: Plan,
         folder: Folder,
         saver: Saver,
-        archive: Archive,
+        reuse: Reuse,
         known: int,
         say: Callable[[str], None],
     ) -> None:
         self._plan, self._folder, self._saver, self._say = plan, folder, saver, say
         self._written = folder.read(layout.MANIFEST)
         self._earlier = earlier = as_manifest(self._written)
-        self._outdated = archive.own.outdated
+        self._outdated = reuse.own.outdated
         goes_on = earlier and (earlier["content"], earlier["outdated"]) == (plan.content, self._outdated)
         self.sweep_id = (
-            earlier["id"] if earlier and goes_on and not archive.withdrawing else secrets.token_hex(8)
+            earlier["id"] if earlier and goes_on and not reuse.withdrawing else secrets.token_hex(8)
         )
         self._published: dict[Callable[[], None], int] = {}
         self._known_at_first = known

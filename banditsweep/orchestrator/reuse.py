@@ -23,7 +23,7 @@ class Stored(NamedTuple):
     inputs: str
 
 
-class Source:
+class Holdings:
     """One folder's trials whose inputs still match."""
 
     def __init__(self, folder: Folder, ledger: InputLedger) -> None:
@@ -53,28 +53,28 @@ class Source:
         return stored if stored and (stored.error is None or (stored.diverged and not is_reported)) else None
 
 
-class Archive:
+class Reuse:
     def __init__(
-        self, folder: Folder, reuse: Sequence[Folder], ledger: InputLedger, say: Callable[[str], None]
+        self, folder: Folder, others: Sequence[Folder], ledger: InputLedger, say: Callable[[str], None]
     ) -> None:
-        self.own = Source(folder, ledger)
-        self.others = [Source(other, ledger) for other in reuse]
+        self.own = Holdings(folder, ledger)
+        self.others = [Holdings(other, ledger) for other in others]
         self.withdrawing: list[str] = []  # trials that the store has yet to be told no longer count
         self._ledger, self._say = ledger, say
         self._damaged: dict[str, bool] = {}
         self._again: dict[str, Counter[str]] = defaultdict(Counter)
 
     def find(self, trial: Trial, is_reported: bool) -> Stored | None:
-        sources = [self.own, *self.others]
-        if redone := [source for source in sources if trial.id in source.withdrawn]:
+        stores = [self.own, *self.others]
+        if redone := [store for store in stores if trial.id in store.withdrawn]:
             # What the others hold may be from before it was withdrawn.
-            sources = [self.own] if self.own in redone else [self.own, *redone]
-        for source in sources:
-            stored = source.final(trial, is_reported)
-            if stored and (source is self.own or self._is_sound(source, source.files[trial.id])):
+            stores = [self.own] if self.own in redone else [self.own, *redone]
+        for store in stores:
+            stored = store.final(trial, is_reported)
+            if stored and (store is self.own or self._is_sound(store, store.files[trial.id])):
                 self._ledger.hold(stored.inputs)
-                if source is not self.own:
-                    source.taken.append(trial.id)
+                if store is not self.own:
+                    store.taken.append(trial.id)
                 return stored
         return None
 
@@ -90,8 +90,8 @@ class Archive:
     def will_compute(self, trial: Trial) -> None:
         if self.own.reasons.get(trial.id) == UNRECORDED:
             self.withdraw(trial.id, UNRECORDED)
-        for source in (self.own, *self.others):
-            if reason := source.reasons.get(trial.id):
+        for store in (self.own, *self.others):
+            if reason := store.reasons.get(trial.id):
                 self._again[reason][trial.setup.label] += 1
                 break
 
@@ -102,9 +102,9 @@ class Archive:
             trials = wording.count(labels.total(), "stored trial")
             yield f"Computing {trials} again ({wording.listing(list(labels), 4, '; ')}): {reason}."
 
-    def _is_sound(self, source: Source, file: str) -> bool:
+    def _is_sound(self, store: Holdings, file: str) -> bool:
         if file not in self._damaged:
-            self._damaged[file] = source.folder.is_damaged(file)
+            self._damaged[file] = store.folder.is_damaged(file)
             if self._damaged[file]:
                 self._say(f"{file} is damaged, so its trials are not reused.")
         return not self._damaged[file]

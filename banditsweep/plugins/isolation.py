@@ -38,12 +38,20 @@ def isolated(imports: Iterable[str] = (), *, borrows_generators: bool = True) ->
             restore.callback(torch.set_num_threads, torch.get_num_threads())
             torch.set_num_threads(1)
         if borrows_generators:
-            if torch:
-                restore.callback(torch.set_rng_state, torch.get_rng_state())
-            restore.callback(random.setstate, random.getstate())
-            restore.callback(np.random.set_state, np.random.get_state())  # noqa: NPY002
+            restore.enter_context(borrowed_generators())
         restore.enter_context(_thread_pools(len(sys.modules)).limit(limits=1))
         restore.enter_context(np.errstate(all="ignore"))
+        yield
+
+
+@contextmanager
+def borrowed_generators() -> Iterator[None]:
+    """Put the global random generators back as they were."""
+    with one_thread_at_a_time, ExitStack() as restore:
+        if torch := sys.modules.get("torch"):
+            restore.callback(torch.set_rng_state, torch.get_rng_state())
+        restore.callback(random.setstate, random.getstate())
+        restore.callback(np.random.set_state, np.random.get_state())  # noqa: NPY002
         yield
 
 

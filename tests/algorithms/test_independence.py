@@ -14,6 +14,8 @@ import numpy as np
 from banditsweep import NeuralPolicy
 
 taste, calls, shared = None, 0, np.random.default_rng(0)
+OFFSET = np.random.rand()
+np.random.seed(0)
 
 def walk(rng, n, first_round, world):
     global taste
@@ -27,8 +29,8 @@ def walk(rng, n, first_round, world):
 def counting(rng, n, world):
     global calls
     calls += 1
-    contexts = rng.normal(size=(n, 5, 8))
-    return contexts, contexts[..., calls % 8]
+    contexts = rng.normal(size=(n, 5, 8)) + OFFSET
+    return contexts, contexts[..., calls // 3 % 8]
 
 class Clipped(NeuralPolicy):
     def after_fit(self, arm):
@@ -71,7 +73,7 @@ def regrets(folder, seeds, out, **top):
 def test_a_trial_is_the_same_alone_among_others_solo_and_beside_another_run(tmp_path):
     (tmp_path / "mine.py").write_text(MINE)
     alone = regrets(tmp_path, [2], "alone")
-    assert len(set(alone)) == 10  # all but the two of the setting that is unused
+    assert len(set(alone)) == 10  # of 12, since `unused` must change nothing
     assert regrets(tmp_path, 4, "among") == regrets(tmp_path, 4, "solo", solo=True) == alone
     before = sys.getswitchinterval()
     sys.setswitchinterval(1e-5)

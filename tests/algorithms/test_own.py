@@ -10,6 +10,8 @@ import numpy as np
 import pytest
 
 import banditsweep
+from banditsweep.orchestrator.ray.pickling import pickle_trials, unpickle_trials
+from banditsweep.sweeps.plan.planning import plan_sweep
 
 HOW_TO = (Path(__file__).parents[2] / "docs" / "own-algorithm.md").read_text()
 
@@ -216,3 +218,40 @@ def test_outside_a_sweep_a_plug_in_draws_from_the_callers_generators(tmp_path):
     (tmp_path / "mine.py").write_text("import random\n" + source)
     bandit = banditsweep.Bandit(f"{tmp_path}/mine.py:Mine", 50, 1)
     assert len({bandit.select(np.zeros((50, 1))) for _ in range(8)}) > 1
+
+
+def test_a_subclass_keeps_its_settings_to_itself_and_cannot_lose_an_edit(tmp_path):
+    (tmp_path / "mine.py").write_text("""
+from pydantic import field_validator
+from banditsweep import NeuralPolicy, setting
+class Mine(NeuralPolicy):
+    class Settings(NeuralPolicy.Settings):
+        noise: float = setting(1.0, "As is a field of the model")
+        plan: list[int] = setting([1, 2], "")
+        flattens: bool = setting(False, "")
+        halved = field_validator("noise")(lambda value: value / 2)
+    def after_fit(self, arm):
+        weight = self.model.network.layers[0].weight
+        if self.round == 1:
+            assert self.settings.plan.pop() == 2 and weight.ravel().sum() == weight.flatten().sum()
+            (weight.reshape(-1) if self.settings.flattens else weight)[...] = 0
+""")
+    entry = {"use": "mine.py:Mine", "plan": [1, 2], "flattens": [False, True]}
+    trials = sweep(tmp_path, {"mine": entry}).trials
+    assert list(trials.status) == ["ok", "ok", "failed", "failed"] and "read-only" in trials.error[2]
+    planned = {
+        "datasets": {"wheel": {}},
+        "algorithms": {"mine": {"use": f"{tmp_path}/mine.py:Mine", "noise": 8.0}},
+    }
+    given = plan_sweep(planned).take()
+    assert {each.setup.settings.noise for each in [*given, *unpickle_trials(pickle_trials(given), None)]} == {
+        4
+    }
+
+
+def test_a_count_that_no_trial_reaches_may_be_of_any_size(tmp_path):
+    never = dict.fromkeys(["window", "train_every", "warmup_pulls", "target_every"], 10**30)
+    results = sweep(tmp_path, {"dqn": never})
+    assert list(results.curves(seed=0).arm[:7]) == [0, 1, 2, 3, 4, 0, 1] and set(
+        results.trials.gradient_steps
+    ) == {0}

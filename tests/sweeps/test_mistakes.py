@@ -69,7 +69,7 @@ CASES = [
     (EAD + "tune.beta = { low = 0.1, high = 1, point = 3 }", "tune.beta.point", "'points'"),
     (EAD + "tune.beta = { low = 0.1, high = 1 }", "tune.beta", "needs points or step"),
     (EAD + "tune.width = { low = 8, high = 16, step = 0.5 }", "tune.width", "whole"),
-    (EAD + "alpha = 5.0\ntune.beta = [0.1, 1.0]", "algorithms.ead on wheel", "every point"),
+    (EAD + "alpha = 5.0\ntune.beta = [0.1, 1.0]", "algorithms.ead on wheel", "no point"),
     (TUNED + "[algorithms.b]\ntuned_from = 'ead'\nloss = 'softmax'", "algorithms.b on wheel", "softmax"),
     (TUNED + "[tuning]\nsampler = 'bayes'", "tuning.sampler", "'tpe'"),
     (TUNED + "[tuning]\nrungs = [100, 50]", "tuning.rungs", "rising"),

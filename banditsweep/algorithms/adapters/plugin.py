@@ -112,7 +112,8 @@ class OwnRule(_Own, NeuralAlgorithm):
         return self.plugin.load().Settings
 
     def compose(self, settings: Any, game: Game) -> Policy:
-        return HookedRule(self.fresh_class(game.seed)(settings, game))
+        # Settings of its own too, since a hook may edit a list among them.
+        return HookedRule(self.fresh_class(game.seed)(settings.model_copy(deep=True), game))
 
     def bytes_needed(self, settings: Any, shape: Shape, rounds: int) -> int:
         return Neural.bytes_needed(settings, shape, rounds, copies=3)

@@ -31,7 +31,7 @@ from banditsweep.hashing import cache_folder, hash_of
 
 # Without numba's runtime nothing can allocate, and no array's references are counted.
 OPTIONS = {"error_model": "numpy", "_nrt": False, "fastmath": {"contract"}, "no_cfunc_wrapper": True}
-KEPT_SECONDS = 30 * 86_400  # after which the code of other versions is deleted
+KEPT_SECONDS = 30 * 86_400  # after which code that is not in use is deleted
 
 _PACKAGE = Path(__file__).parents[2]
 # Read on import, since a file may be edited while this process still runs the old code.
@@ -39,7 +39,7 @@ _SOURCES = hash_of(
     [
         file.read_text("utf-8")
         for name in ("algorithms", "engine")
-        for file in sorted((_PACKAGE / name).rglob("*.py"))
+        for file in sorted((_PACKAGE / name).rglob("[!.]*.py"))
     ]
 )
 
@@ -59,6 +59,8 @@ def machine_code(methods: list[Any]) -> Iterator[tuple[Any, Callable[..., Any], 
     with preparation.under_way(), global_compiler_lock:
         cpu_target.target_context.refresh()
         folder, waiting = _folder(), sorted(methods, key=lambda method: method.__qualname__)
+        with suppress(OSError):
+            os.utime(folder)  # it is in use
         # What another process is at is left for a second pass, so that a node's workers share the work.
         for patience in (0, -1):
             for method in list(waiting):

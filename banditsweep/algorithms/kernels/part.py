@@ -32,6 +32,7 @@ Function = TypeVar("Function", bound=Callable[..., Any])
 
 _unlinked: set[type["Part"]] = set()  # classes that have an instance, and no machine code yet
 _linking = threading.Lock()
+_NEVER = 2**62  # stands for any larger count, which no trial reaches either
 _REAL = struct.Struct("d")
 
 
@@ -123,7 +124,7 @@ class _Integer(_Field):
         return self if part is None else self.kind(part._memory[self.slot])
 
     def __set__(self, part: Part, value: int) -> None:
-        part._memory[self.slot] = int(value)
+        part._memory[self.slot] = int(value) if value < _NEVER else _NEVER
 
 
 class _Real(_Field):

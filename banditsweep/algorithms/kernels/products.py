@@ -18,7 +18,7 @@ from banditsweep.algorithms.kernels.vectors import TALL, multiply_rows, multiply
 
 NO_FLOOR = -np.inf
 WORTH_SKIPPING = 32  # a lone row of at least so many numbers is searched for zeros
-WORTH_SAMPLING = 96  # and from so many, the first row tells whether all should be
+WORTH_SAMPLING = 96  # in a product this deep and wide, the first row tells whether all should be
 
 
 @inline
@@ -40,7 +40,7 @@ def _multiply(
     if not (fits and is_whole and (len(gate) == 0 or (len(gate) >= rows and gate.shape[1] == columns))):
         raise ValueError("the shapes of a product do not agree")
     tall, column = rows - rows % TALL, 0
-    if tall and inner >= WORTH_SAMPLING:
+    if tall and min(inner, columns) >= WORTH_SAMPLING:
         count = 0
         for value in left[0]:
             count += value != 0

@@ -13,6 +13,7 @@ from banditsweep.algorithms.models.gradient_variance import follow_outputs
 from banditsweep.algorithms.models.model import Model
 from banditsweep.algorithms.models.network.architecture import Architecture
 from banditsweep.algorithms.models.network.batch import Batch, cell
+from banditsweep.algorithms.models.network.losses import SOFTMAX
 from banditsweep.algorithms.models.network.mlp import Mlp
 from banditsweep.algorithms.models.network.units import BIAS
 from banditsweep.algorithms.models.network.weights import rows_of
@@ -97,9 +98,13 @@ class Corrected(Model):
 
     @compiled
     def observe(self, round: Round, arm: int, reward: float) -> bool:
-        self.model.predict(round, self.spare)
-        self.model.as_rewards(self.spare)
         self.sketch(round, arm, arm + 1)
+        if self.model.loss.kind == SOFTMAX:  # whose expected reward depends on the other arms
+            self.model.predict(round, self.spare)
+            self.model.as_rewards(self.spare)
+        else:
+            self.spare[arm] = self.batch.outputs[cell(self.batch, 0, arm)]
+            self.model.as_rewards(self.spare[arm : arm + 1])
         self.explorer.observe(
             Round(round.number, self.sketches[:1], round.items), arm, reward - self.spare[arm]
         )

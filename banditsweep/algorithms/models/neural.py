@@ -59,8 +59,10 @@ class Neural(Model):
         )
         self.loss, self.replay = Loss(settings.loss), Replay(settings, game, name)
         self.noise, self.stops_over_pass = game.draws(f"{name}/input noise"), settings.stop_over == "pass"
-        for setting in self.fields.keys() & vars(settings).keys() - {"network", "loss", "steps"}:
-            setattr(self, setting, getattr(settings, setting))
+        self.learning_rate, self.lr_decay = settings.learning_rate, settings.lr_decay
+        self.train_every, self.early_rounds = settings.train_every, settings.early_rounds
+        self.early_train_every, self.stop_loss = settings.early_train_every, settings.stop_loss
+        self.input_noise, self.average = settings.input_noise, settings.average
 
     def new_network(self, rows: int, leader: Network | None = None) -> Network:
         kind: type = Mlp

@@ -1,6 +1,6 @@
 """`[model]`: the network and the training budget that all neural algorithms share."""
 
-from typing import Annotated, Any, Literal, Self
+from typing import Annotated, Any, ClassVar, Literal, Self
 
 from pydantic import Field, model_validator
 
@@ -12,6 +12,8 @@ Sizes = Annotated[list[Annotated[int, Field(ge=1, le=65_536)]], Field(min_length
 
 
 class ModelSettings(Settings):
+    replaced_by_setting: ClassVar[dict[str, tuple[str, ...]]] = {"hidden": ("width", "depth")}
+
     network: Literal["mlp", "mirrored"] = setting(
         "mlp",
         "`mlp`: biases and torch's usual start. `mirrored`: the paper's network, which starts at f = 0",
@@ -19,12 +21,14 @@ class ModelSettings(Settings):
     width: int = setting(100, "Units in each hidden layer (m)", ge=1, le=65_536)
     depth: int = setting(2, "Weight layers (L); 2 is one hidden layer", ge=2, le=64)
     hidden: Sizes | None = setting(
-        None, "Each hidden layer's units, in place of `width` and `depth`. The first is m", neutral=None
+        None,
+        "Each hidden layer's units, for `width` and `depth`; the first is m. An axis is [[64], [128, 64]]",
+        neutral=None,
     )
     activation: Literal["relu", "tanh", "gelu"] = setting("relu", "Of every hidden layer", neutral="relu")
     layer_norm: bool = setting(False, "Normalise each hidden layer before its activation", neutral=False)
     dropout: float = setting(
-        0.0, "Share of hidden units that each training sample loses", ge=0, lt=1, neutral=0.0
+        0.0, "Share of hidden units that each training sample loses", ge=0, le=0.999, neutral=0.0
     )
     loss: Literal["squared", "logistic", "softmax"] = setting(
         "squared", "`logistic` needs rewards in [0, 1]; `softmax` needs exactly one arm to pay"
@@ -76,8 +80,6 @@ class ModelSettings(Settings):
 
     def used(self) -> dict[str, Any]:
         values = super().used()
-        if self.hidden:
-            del values["width"], values["depth"]
         if not self.early_rounds:
             del values["early_train_every"]
         if not self.stop_loss:

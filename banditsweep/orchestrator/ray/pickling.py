@@ -32,21 +32,20 @@ class PickledProblem(NamedTuple):
 def pickle_trials(trials: "Sequence[Trial]") -> bytes:
     """Those of one algorithm, less their problem. A plug-in's settings class is made again from source."""
     setups = {
-        each: (each.settings.model_dump(), each.rounds, each.solo, each.record)
-        for each in {t.setup for t in trials}
+        each: (dict(each.settings), each.rounds, each.solo, each.record) for each in {t.setup for t in trials}
     }
-    return cloudpickle.dumps(
-        (trials[0].setup.algorithm, [(setups[each.setup], each.seed) for each in trials])
-    )
+    given = cloudpickle.dumps([(setups[each.setup], each.seed) for each in trials])
+    return cloudpickle.dumps((trials[0].setup.algorithm, given))
 
 
 def unpickle_trials(pickled: bytes, problem: "Problem") -> "list[Trial]":
     from banditsweep.engine.trial import Setup, Trial
 
-    algorithm, given = pickle.loads(pickled)
-    distinct, kind = {id(setup): setup for setup, _ in given}, algorithm.settings
-    setups = {
-        key: Setup(algorithm, kind.model_validate(settings), problem, rounds, solo, record, label="")
-        for key, (settings, rounds, solo, record) in distinct.items()
+    algorithm, rest = pickle.loads(pickled)
+    kind = algorithm.settings  # first, since it imports any class that a value may be of
+    given = pickle.loads(rest)
+    setups = {  # not validated again, which could change a value twice
+        key: Setup(algorithm, kind.model_construct(**settings), problem, rounds, solo, record, label="")
+        for key, (settings, rounds, solo, record) in {id(setup): setup for setup, _ in given}.items()
     }
     return [Trial("", setups[id(setup)], seed) for setup, seed in given]

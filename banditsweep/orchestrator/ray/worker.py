@@ -81,8 +81,8 @@ def _watch(attempt: Attempt, trials: int) -> Iterator[Event]:
     _set_timer(attempt)
     thread.start()
     while thread.join(WATCH_EVERY) or thread.is_alive():  # type: ignore[func-returns-value]
-        if overrun := _overrun(attempt, process):
-            culprit = min(len(attempt.outcomes), trials - 1)
+        culprit = len(attempt.outcomes)
+        if (overrun := _overrun(attempt, process)) and culprit == len(attempt.outcomes) < trials:
             yield Lost(job.id, overrun[0], f"{overrun[1]}, at {_where(thread)}", _printed.take(), culprit)
             # A thread cannot be stopped, so the process goes; the pause lets the message leave first.
             time.sleep(0.3)

@@ -79,7 +79,7 @@ def heatmap(
     caption = (
         "Mean cumulative regret: lighter is better. The lowest is outlined, or else a search's winner, "
         "which under halving a later rung decides. Each panel has its own scale. A blank "
-        "failed, broke a rule, or has not finished."
+        "failed, was not allowed, or has not finished."
     )
     warnings = gap_warnings(drawn) + _unfinished(searches)
     return Chart("heatmap", "Regret over two settings", caption, "", "", panels, warnings, colour_bars=True)

@@ -130,6 +130,10 @@ class Assignments:
         values = dict(values)
         for name, tie in self.ties.items():
             leader = self.value(tie.of, values)
+            for rival in self.by_name.keys() & self.cls.rivals_of(tie.of):
+                raise InputError(
+                    f"{tie.place} is tied to {tie.of}, which {self.by_name[rival].place} replaces."
+                )
             if not is_number(leader):
                 raise InputError(f"{tie.place} is tied to {tie.of}, which is {shown(leader)}, not a number.")
             value = tie.times * leader
@@ -192,17 +196,24 @@ def read_assignments(
         space = cls.default_search()[name] if declared else space
         dimension = read_dimension(cls, name, space, at(place, name))
         by_name[name] = Searched(dimension, declared, at(place, name))
+    for name, each in by_name.items():
+        for rival in by_name.keys() & cls.rivals_of(name):
+            raise InputError(
+                f"{each.place} and {by_name[rival].place} say the same thing in two ways. Remove one."
+            )
     for name, space in (spaces or {}).items() if with_defaults else ():
         by_name.setdefault(name, Searched(read_dimension(cls, name, space, place), True, place))
     return Assignments(cls, by_name, stops_tuning=tune is False)
 
 
 def merge(cls: type[Settings], tables: Sequence[Assignments]) -> Assignments:
-    """For each setting, the assignment of the last table that has one."""
+    """For each setting, the assignment of the last table that has one, or has its rival."""
     by_name: dict[str, Assignment] = {}
     for index, table in enumerate(tables):
         cancelled = table.space if any(later.stops_tuning for later in tables[index + 1 :]) else {}
-        by_name |= {name: each for name, each in table.by_name.items() if name not in cancelled}
+        later = {name: each for name, each in table.by_name.items() if name not in cancelled}
+        replaced = {rival for name in later for rival in cls.rivals_of(name)}
+        by_name = {name: each for name, each in by_name.items() if name not in replaced} | later
     return Assignments(cls, by_name)
 
 

@@ -102,6 +102,8 @@ def _complaint(problems: list[Any], value: Any) -> str:
         for problem in problems
     ]
     first = problems[0]
+    if first["type"] in ("too_short", "too_long"):
+        return f"must {demands[0].partition(' after validation')[0]}, not {shown(value)}."
     if isinstance(first["loc"][-1], int):
         return f"holds {shown(first['input'])}, but each entry must be {demands[0]}."
     if first["type"] == "value_error":

@@ -10,6 +10,7 @@ from typing import Any
 
 import tomli_w
 
+from banditsweep.algorithms.models.settings import ModelSettings
 from banditsweep.errors import InputError, suggest
 from banditsweep.sweeps.file.fields import at, shown
 
@@ -137,6 +138,9 @@ def _assign(content: dict[str, Any], dotted: str, value: Any) -> None:
         if not isinstance(holder, dict):
             raise InputError(f"--set {dotted}: {at('', *keys[: depth + 1])} is a value, not a table.")
     holder[keys[-1]] = value
+    if keys[:-1] == ["model"]:
+        for rival in ModelSettings.rivals_of(keys[-1]):
+            holder.pop(rival, None)
     # A setting is either given or tuned, and the command line has the last word.
     if keys[-2:-1] == ["tune"]:
         parent.pop(keys[-1], None)

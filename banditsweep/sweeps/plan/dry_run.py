@@ -82,7 +82,7 @@ def _searches(studies: list[Study], done: Container[str]) -> str:
         f"{_count(size, 'point')} for {rounds:,} rounds"
         for size, rounds in zip(first.sizes(), first.rungs, strict=True)
     )
-    skipped = f" ({first.skipped:,} more skipped for breaking a rule)" if first.skipped else ""
+    skipped = f" ({first.skipped:,} more skipped as not allowed)" if first.skipped else ""
     trials = sum(sum(study.sizes()) * len(study.seeds) for study in studies)
     finished = sum(trial.id in done for study in studies for point in study.points for trial in point.trials)
     several = f"{len(studies):,} studies of " if len(studies) > 1 else ""

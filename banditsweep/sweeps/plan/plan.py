@@ -66,7 +66,7 @@ class Plan:
         for variant in linked:
             variant.stand_in  # noqa: B018 (raises if it can never run)
         self.notes += dict.fromkeys(
-            f"The search for {users[0].pairing.label} skips points that break a rule: {study.first_refusal}"
+            f"The search for {users[0].pairing.label} skips invalid points: {study.first_refusal}"
             for study, users in self._users.items()
             if study.first_refusal
         )

@@ -89,7 +89,7 @@ def study_spec(study: Study, users: list[PlannedVariant], name: str) -> manifest
 def known_settings(variant: PlannedVariant) -> dict[str, Any]:
     """All of its settings, less the tuned ones while there is no winner."""
     if variant.settings is not None:
-        return variant.settings.model_dump(mode="json")
+        return variant.settings.unreplaced_values()
     return _without(variant.stand_in, variant.assignments.tuned)
 
 
@@ -113,4 +113,4 @@ def on_reported_seeds(study: Study, users: list[PlannedVariant]) -> bool:
 
 
 def _without(settings: Settings, names: list[str]) -> dict[str, Any]:
-    return settings.model_dump(mode="json", exclude=set(names))
+    return {name: value for name, value in settings.unreplaced_values().items() if name not in names}

@@ -158,7 +158,7 @@ class Study:
         elif self.points:
             self.fail(f"every point of its search failed. The last said: {self.points[-1].error}")
         else:
-            self.fail(f"every point of its search breaks a rule: {self.first_refusal}")
+            self.fail(f"no point of its search is allowed: {self.first_refusal}")
 
     def fail(self, reason: str) -> None:
         self.error, self.open, self.started = reason, False, True

@@ -1,5 +1,7 @@
 """Where each layer lies in a flat array of parameters, or in another of the same layout."""
 
+from typing import Any
+
 import numpy as np
 
 from banditsweep.algorithms.kernels.arrays import Floats2, Floats3, padded, zeros
@@ -53,6 +55,22 @@ def laid_out(architecture: Architecture) -> tuple[np.ndarray, list[Weights]]:
     return flat, layers
 
 
+class _Unpadded(np.ndarray):
+    """A matrix whose rows lie apart in memory, so that flattening it makes a copy. An edit of that would be
+    lost without a word, so the copy is read-only.
+    """
+
+    def reshape(self, *shape: Any, **options: Any) -> Any:
+        return self._view_or_read_only(self.view(np.ndarray).reshape(*shape, **options))
+
+    def ravel(self, order: Any = "C") -> Any:
+        return self._view_or_read_only(self.view(np.ndarray).ravel(order))
+
+    def _view_or_read_only(self, array: np.ndarray) -> np.ndarray:
+        array.flags.writeable &= np.may_share_memory(self, array)
+        return array
+
+
 def without_padding(layers: list[Weights]) -> list[LayerParameters]:
     views = []
     for weights in layers:
@@ -62,5 +80,5 @@ def without_padding(layers: list[Weights]) -> list[LayerParameters]:
         )
         bias, *others = weights.vectors[:, : weights.outputs]
         weight = (matrix.T if weights is layers[-1] else matrix)[:rows, : weights.outputs]
-        views.append(LayerParameters(weight, None if weights.first_vector else bias, *others))
+        views.append(LayerParameters(weight.view(_Unpadded), None if weights.first_vector else bias, *others))
     return views
