@@ -21,9 +21,8 @@ class Algorithm:
     """A named algorithm is a subclass whose docstring is its entry in `list` and the docs."""
 
     Settings: ClassVar[type[declared.Settings]] = declared.Settings
-    revision: ClassVar[int] = (
-        2  # raise it, here or in a subclass, when the same settings would choose other arms
-    )
+    # Raise it, here or in a subclass, when the same settings would choose other arms.
+    revision: ClassVar[int] = 2
     records: ClassVar[tuple[str, ...]] = ()  # what `record` may ask for
     imports: ClassVar[tuple[str, ...]] = ()  # slow libraries that only a worker should load
     contextual: ClassVar[bool] = True

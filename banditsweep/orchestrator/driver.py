@@ -35,13 +35,8 @@ class Driver:
     def __init__(
         self, plan: Plan, folder: Folder, others: Sequence[Folder], options: Options, progress: Progress
     ) -> None:
-        self._plan, self._folder, self._others, self._options, self._progress = (
-            plan,
-            folder,
-            others,
-            options,
-            progress,
-        )
+        self._plan, self._folder, self._others = plan, folder, others
+        self._options, self._progress = options, progress
         self._on_cluster = pools.is_on_cluster(options)
         self._backlog = Backlog(options)
         self._scheduler = Scheduler(self._backlog, options, progress, self._on_cluster)

@@ -50,12 +50,8 @@ class Running:
 
 class Scheduler:
     def __init__(self, backlog: Backlog, options: Options, progress: Progress, on_cluster: bool) -> None:
-        self._backlog, self._options, self._progress, self._on_cluster = (
-            backlog,
-            options,
-            progress,
-            on_cluster,
-        )
+        self._backlog, self._options, self._progress = backlog, options, progress
+        self._on_cluster = on_cluster
         self._gpu = options.device == "cuda"
         self._running: dict[int, Running] = {}
         self._ids = itertools.count()

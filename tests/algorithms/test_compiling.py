@@ -75,6 +75,15 @@ def test_an_edit_or_another_processor_gets_code_of_its_own(machine):
     assert machine.run() == (regret, [])
 
 
+def test_only_old_code_of_ours_is_deleted(machine):
+    old, other = machine.cache / "compiled" / ("a" * 20), machine.cache / "compiled" / "my thesis"
+    for folder in (old, other):
+        folder.mkdir(parents=True)
+        os.utime(folder, (0, 0))
+    machine.run()
+    assert other.exists() and not old.exists()
+
+
 def test_a_cache_that_cannot_be_written_is_done_without(machine):
     machine.cache.mkdir()
     (machine.cache / "compiled").write_text("in the way, even of root")

@@ -1,7 +1,8 @@
 """Compiles the methods of parts, once for each machine, and keeps the machine code on disk.
 
 numba's own cache will not do: it misses an edit to a function that another file calls, two processes can
-cross its index, and it raises where it cannot write. All use of numba's private names is in this file.
+cross its index, and it raises where it cannot write. The private names that this takes are why
+numba's version is bounded.
 """
 
 import hashlib
@@ -10,7 +11,7 @@ import pickle
 import shutil
 import sys
 import time
-from collections.abc import Callable, Iterator
+from collections.abc import Iterator
 from contextlib import ExitStack, contextmanager, suppress
 from pathlib import Path
 from typing import Any
@@ -32,6 +33,7 @@ from banditsweep.hashing import cache_folder, hash_of
 # Without numba's runtime nothing can allocate, and no array's references are counted.
 OPTIONS = {"error_model": "numpy", "_nrt": False, "fastmath": {"contract"}, "no_cfunc_wrapper": True}
 KEPT_SECONDS = 30 * 86_400  # after which code that is not in use is deleted
+NAME_LENGTH = 20  # of a version's folder
 
 _PACKAGE = Path(__file__).parents[2]
 # Read on import, since a file may be edited while this process still runs the old code.
@@ -51,11 +53,11 @@ def inline(function: Function) -> Function:
 
 def processor_features() -> str:
     """Of the processor that code is compiled for, such as "+avx2,-avx512f"."""
-    return numba.config.CPU_FEATURES or numba.core.codegen.get_host_cpu_features()
+    return cpu_target.target_context.codegen().magic_tuple()[-1]
 
 
-def machine_code(methods: list[Any]) -> Iterator[tuple[Any, Callable[..., Any], int]]:
-    """Each method with its entry for Python and its address for compiled code."""
+def load_or_compile(methods: list[Any]) -> None:
+    """Give each method its `code`: an `entry` for Python and an `address` for other compiled methods."""
     with preparation.under_way(), global_compiler_lock:
         cpu_target.target_context.refresh()
         folder, waiting = _folder(), sorted(methods, key=lambda method: method.__qualname__)
@@ -65,24 +67,19 @@ def machine_code(methods: list[Any]) -> Iterator[tuple[Any, Callable[..., Any], 
         for patience in (0, -1):
             for method in list(waiting):
                 with suppress(Timeout):
-                    code = _cached(method, folder, patience)
+                    method.code = code = _cached(method, folder, patience)
+                    method.address = code.library.get_pointer_to_function(code.fndesc.llvm_func_name)
+                    method.entry = code.entry_point
                     waiting.remove(method)
-                    _alive.append(code)
-                    yield (
-                        method,
-                        code.entry_point,
-                        code.library.get_pointer_to_function(code.fndesc.llvm_func_name),
-                    )
-
-
-_alive: list[CompileResult] = []
 
 
 def _folder() -> Path:
     """Its name changes with all that machine code depends on."""
     processor = cpu_target.target_context.codegen().magic_tuple()
     options = [numba.config.BOUNDSCHECK, int(numba.config.OPT)]
-    name = hash_of(_SOURCES, numba.__version__, llvmlite.__version__, sys.version, processor, options)[:20]
+    name = hash_of(_SOURCES, numba.__version__, llvmlite.__version__, sys.version, processor, options)[
+        :NAME_LENGTH
+    ]
     return Path(numba.config.CACHE_DIR or cache_folder()) / "compiled" / name
 
 
@@ -143,6 +140,6 @@ def _write(file: Path, data: bytes) -> None:
 
 
 def _delete_old(folders: Path) -> None:
-    for folder in folders.iterdir():
+    for folder in folders.glob("[0-9a-f]" * NAME_LENGTH):
         if time.time() - folder.stat().st_mtime > KEPT_SECONDS:
             shutil.rmtree(folder, ignore_errors=True)

@@ -6,7 +6,7 @@ import numpy as np
 from numpy import float32, int32
 
 from banditsweep.algorithms.kernels.compiler import inline
-from banditsweep.algorithms.kernels.vectors import bits_of, float_of
+from banditsweep.algorithms.kernels.memory import bits_of, float_of
 
 # Taylor coefficients, the highest power first
 _EXP = tuple(float32(1 / math.factorial(n)) for n in range(6, -1, -1))

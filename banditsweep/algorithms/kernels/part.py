@@ -98,13 +98,12 @@ def link() -> None:
     """Load or compile the methods of all parts made so far. The first call of any of them does this."""
     if not _unlinked:
         return
-    from banditsweep.algorithms.kernels.compiler import machine_code
+    from banditsweep.algorithms.kernels.compiler import load_or_compile
 
     with _linking:
         classes = list(_unlinked)
         methods = {getattr(cls, name) for cls in classes for name in cls.methods}
-        for method, entry, address in machine_code([each for each in methods if each.entry is None]):
-            method.entry, method.address = entry, address
+        load_or_compile([each for each in methods if each.entry is None])
         for cls in classes:
             for index, name in enumerate(cls.methods):
                 cls._table[index] = getattr(cls, name).address

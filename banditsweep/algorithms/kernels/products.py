@@ -46,7 +46,7 @@ def _multiply(
             count += value != 0
         tall = 0 if 3 * count < inner else tall  # a row that is mostly zeros is quicker alone
     while tall and column < columns:
-        column += multiply_tall(out, left, right, start, floor, gate, 0, tall, column)
+        column += multiply_tall(out, left, right, start, floor, gate, 0, tall, column, every[:inner])
     for row in range(tall, rows):
         count, indices, column = inner, every, 0
         if inner >= WORTH_SKIPPING:
@@ -82,6 +82,12 @@ class Products(Part):
     ) -> None:
         """out = max(start + left · right, floor); or with a `gate`, 0 where that is 0 and no floor."""
         _multiply(out, left, right, start, floor, gate, self.every, self.used)
+
+
+@inline
+def product(products: Products, out: np.ndarray, left: np.ndarray, right: np.ndarray) -> None:
+    """out = left · right"""
+    products.multiply(out, left, right, products.zeros, NO_FLOOR, products.ungated)
 
 
 class DoubleProducts(Part):

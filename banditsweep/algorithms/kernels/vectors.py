@@ -24,7 +24,7 @@ INDEX, LANE = ir.IntType(64), ir.IntType(32)
 # A tile's sums stay in registers: its height in rows, and the widths in vectors that it may have.
 TALL_WIDTHS: tuple[int, ...]
 ROW_WIDTHS: tuple[int, ...]
-if "+avx512f" in processor_features():
+if "+avx512f" in processor_features():  # 32 registers of a vector each; others have room for 8 vectors
     TALL, TALL_WIDTHS, ROW_WIDTHS = 4, (4, 3, 2, 1), (8, 7, 4, 3, 2, 1)
 else:
     TALL, TALL_WIDTHS, ROW_WIDTHS = 6, (1,), (4, 3, 2, 1)
@@ -42,7 +42,7 @@ def instruction(result: Callable[..., Any], generate: Callable[..., Any]) -> Cal
 
         def lower(context: Any, builder: Any, signature: Any, values: Any) -> Any:
             given = [
-                _Array(context, builder, kind, value) if isinstance(kind, types.Array) else value
+                Array(context, builder, kind, value) if isinstance(kind, types.Array) else value
                 for kind, value in zip(signature.args, values, strict=True)
             ]
             value = generate(context, builder, *given)
@@ -55,17 +55,13 @@ def instruction(result: Callable[..., Any], generate: Callable[..., Any]) -> Cal
     return register
 
 
-class _Array:
+class Array:
     """A numba array, read and written a vector at a time along its last axis."""
 
     def __init__(self, context: Any, builder: Any, kind: Any, value: Any) -> None:
         array = context.make_array(kind)(context, builder, value)
-        self.context, self.builder, self.data, self.item = (
-            context,
-            builder,
-            array.data,
-            context.get_data_type(kind.dtype),
-        )
+        self.context, self.builder = context, builder
+        self.data, self.item = array.data, context.get_data_type(kind.dtype)
         self.shape, self.strides = (
             cgutils.unpack_tuple(builder, each) for each in (array.shape, array.strides)
         )
@@ -80,9 +76,8 @@ class _Array:
             for at, size in zip([*index, *ends], self.shape * 2, strict=True):
                 cgutils.do_boundscheck(self.context, b, at, size)
         place = b.bitcast(self.data, cgutils.voidptr_t)
-        for at, stride in zip(
-            index, [*self.strides[:-1], INDEX(self.bytes) if is_vector else self.strides[-1]], strict=True
-        ):
+        strides = [*self.strides[:-1], INDEX(self.bytes) if is_vector else self.strides[-1]]
+        for at, stride in zip(index, strides, strict=True):
             place = b.gep(place, [b.mul(at, stride)])
         return b.bitcast(place, kind.as_pointer())
 
@@ -115,15 +110,13 @@ class _Array:
         return _shuffle(self.builder, first, first, [0] * self.lanes)
 
     def multiply_add(self, *vectors: Any) -> Any:
-        name, kind = (
-            f"llvm.fmuladd.v{self.lanes}f{8 * self.bytes}",
-            ir.FunctionType(self.vector, [self.vector] * 3),
-        )
+        name = f"llvm.fmuladd.v{self.lanes}f{8 * self.bytes}"
+        kind = ir.FunctionType(self.vector, [self.vector] * 3)
         return self.builder.call(cgutils.get_or_insert_function(self.builder.module, kind, name), vectors)
 
-    def each_vector(self, other: "_Array") -> Any:
+    def each_vector(self, other: "Array") -> Any:
         """A loop over the whole vectors that both arrays have."""
-        last = self.builder.sub(_least(self.builder, self.shape[0], other.shape[0]), INDEX(self.lanes - 1))
+        last = self.builder.sub(least(self.builder, self.shape[0], other.shape[0]), INDEX(self.lanes - 1))
         return cgutils.for_range_slice(self.builder, INDEX(0), last, INDEX(self.lanes))
 
 
@@ -131,27 +124,15 @@ def _shuffle(builder: Any, left: Any, right: Any, lanes: list[int]) -> Any:
     return builder.shuffle_vector(left, right, ir.VectorType(LANE, len(lanes))(lanes))
 
 
-def _least(builder: Any, left: Any, right: Any) -> Any:
+def least(builder: Any, left: Any, right: Any) -> Any:
     return builder.select(builder.icmp_signed("<", left, right), left, right)
 
 
 def _tiles(height: int, widths: tuple[int, ...], skips: bool) -> Callable[..., Any]:
     """Emits a loop over tiles of each width, and runs the widest that fits."""
 
-    def generate(
-        context: Any,
-        b: Any,
-        out: _Array,
-        left: _Array,
-        right: _Array,
-        start: _Array,
-        floor: Any,
-        gate: _Array,
-        first: Any,
-        last: Any,
-        column: Any,
-        used: Any = None,
-    ) -> Any:
+    def generate(context: Any, b: Any, *arguments: Any) -> Any:
+        out, left, right, start, floor, gate, first, last, column, used = arguments
         done, taken = b.append_basic_block(), cgutils.alloca_once(b, INDEX)
         floor, zero, room = out.spread(floor), out.vector(None), b.sub(out.shape[1], column)
         for width in widths:
@@ -178,11 +159,8 @@ def _tiles(height: int, widths: tuple[int, ...], skips: bool) -> Callable[..., A
                                 out.store(b.select(b.fcmp_ordered(">", floor, total), floor, total), row, at)
                         with gated:
                             for row, at, total in cells:
-                                out.store(
-                                    b.select(b.fcmp_ordered("<=", gate.load(row, at), zero), zero, total),
-                                    row,
-                                    at,
-                                )
+                                is_shut = b.fcmp_ordered("<=", gate.load(row, at), zero)
+                                out.store(b.select(is_shut, zero, total), row, at)
                 b.store(INDEX(width * out.lanes), taken)
                 b.branch(done)
         b.unreachable()
@@ -203,13 +181,13 @@ def multiply_rows(
     first: int,
     last: int,
     column: int,
-    used: Any,
+    used: np.ndarray,
 ) -> int:
     """Some columns of `out[first:last]`, from `column` on, as in `Products.multiply`. Returns how many.
 
     Only the `used` columns of `left` are read.
     """
-    total = start[column : out.shape[1]] + left[first:last, used] @ right[: left.shape[1]][used, column:]
+    total = start[column : out.shape[1]] + left[first:last, used] @ right[used, column:]
     out[first:last, column:] = (
         np.where(gate[first:last, column:] <= 0, 0, total) if len(gate) else total.clip(floor)
     )
@@ -217,25 +195,15 @@ def multiply_rows(
 
 
 @instruction(lambda *_: types.int64, _tiles(TALL, TALL_WIDTHS, skips=False))
-def multiply_tall(
-    out: np.ndarray,
-    left: np.ndarray,
-    right: np.ndarray,
-    start: np.ndarray,
-    floor: float,
-    gate: np.ndarray,
-    first: int,
-    last: int,
-    column: int,
-) -> int:
-    """The same, `TALL` rows at a time, with every column of `left`."""
-    return multiply_rows(out, left, right, start, floor, gate, first, last, column, slice(None))
+def multiply_tall(*arguments: Any) -> int:
+    """The same, `TALL` rows at a time. All columns of `left` must be used."""
+    return multiply_rows(*arguments)
 
 
-def _dot(context: Any, b: Any, left: _Array, right: _Array, count: Any, *others: _Array) -> Any:
+def _dot(context: Any, b: Any, left: Array, right: Array, count: Any, *others: Array) -> Any:
     lanes, cell = left.lanes, cgutils.alloca_once_value(b, left.vector(None))
     for array in (left, right, *others):
-        count = _least(b, count, array.shape[0])
+        count = least(b, count, array.shape[0])
     whole = b.and_(count, INDEX(-lanes))
 
     def add(at: Any, mask: Any = None) -> None:
@@ -260,7 +228,7 @@ def dot(left: np.ndarray, right: np.ndarray, count: int, factor: np.ndarray | No
     return left[:count] * (1 if factor is None else factor[:count]) @ right[:count]
 
 
-def _add_scaled(context: Any, b: Any, total: _Array, factor: Any, term: _Array) -> None:
+def _add_scaled(context: Any, b: Any, total: Array, factor: Any, term: Array) -> None:
     factor = total.spread(factor)
     with total.each_vector(term) as (at, _):
         total.store(total.multiply_add(factor, term.load(at), total.load(at)), at)
@@ -272,7 +240,7 @@ def add_scaled(total: np.ndarray, factor: float, term: np.ndarray) -> None:
     total += factor * term
 
 
-def _transpose_square(context: Any, b: Any, out: _Array, matrix: _Array, row: Any, column: Any) -> None:
+def _transpose_square(context: Any, b: Any, out: Array, matrix: Array, row: Any, column: Any) -> None:
     lanes, half = out.lanes, out.lanes // 2
     vectors = [matrix.load(b.add(row, INDEX(line)), column) for line in range(lanes)]
     zips = [[start + lane // 2 + lanes * (lane % 2) for lane in range(lanes)] for start in (0, half)]
@@ -289,45 +257,3 @@ def transpose_square(out: np.ndarray, matrix: np.ndarray, row: int, column: int)
     """The square of one vector's side whose corner is at `row` and `column`."""
     side = VECTOR_BYTES // out.itemsize
     out[column : column + side, row : row + side] = matrix[row : row + side, column : column + side].T
-
-
-def _copy(context: Any, b: Any, target: _Array, source: _Array) -> None:
-    count = _least(b, target.shape[0], source.shape[0])
-    cgutils.raw_memmove(b, target.data, source.data, count, target.bytes)
-
-
-@instruction(lambda target, source: types.none if target.dtype == source.dtype else None, _copy)
-def copy(target: np.ndarray, source: np.ndarray) -> None:
-    """As many numbers as both contiguous arrays have."""
-    target[: len(source)] = source[: len(target)]
-
-
-def _as_matrix(context: Any, b: Any, flat: _Array, rows: Any, columns: Any) -> Any:
-    with cgutils.if_unlikely(b, b.icmp_unsigned(">", b.mul(rows, columns), flat.shape[0])):
-        context.call_conv.return_user_exc(b, ValueError, ("a matrix does not fit in its buffer",))
-    matrix, size = context.make_array(types.float32[:, ::1])(context, b), INDEX(flat.bytes)
-    context.populate_array(
-        matrix,
-        data=flat.data,
-        shape=[rows, columns],
-        strides=[b.mul(columns, size), size],
-        itemsize=size,
-        meminfo=None,
-    )
-    return matrix._getvalue()
-
-
-@instruction(lambda *_: types.float32[:, ::1], _as_matrix)
-def as_matrix(flat: np.ndarray, rows: int, columns: int) -> np.ndarray:
-    """A view of the start of a float32 buffer."""
-    return flat[: rows * columns].reshape(rows, columns)
-
-
-@instruction(lambda _: types.int32, lambda context, b, number: b.bitcast(number, LANE))
-def bits_of(number: np.float32) -> np.int32:
-    return number.view(np.int32)
-
-
-@instruction(lambda _: types.float32, lambda context, b, bits: b.bitcast(bits, ir.FloatType()))
-def float_of(bits: np.int32) -> np.float32:
-    return bits.view(np.float32)

@@ -7,7 +7,7 @@ from numpy import float32
 
 from banditsweep.algorithms.kernels.arrays import Doubles, Floats2, Floats3, padded, zeros
 from banditsweep.algorithms.kernels.part import Part, compiled
-from banditsweep.algorithms.kernels.products import NO_FLOOR
+from banditsweep.algorithms.kernels.products import NO_FLOOR, product
 from banditsweep.algorithms.kernels.vectors import dot
 from banditsweep.algorithms.models.gradient_variance import follow_outputs
 from banditsweep.algorithms.models.model import Model
@@ -139,9 +139,7 @@ class Corrected(Model):
                 deltas = layer.deltas[vector][:rows, : weights.outputs]
                 if is_head:
                     deltas = batch.errors_by_output[:, :rows].T
-                products.multiply(
-                    rights[:rows], deltas, projection.right, products.zeros, NO_FLOOR, products.ungated
-                )
+                product(products, rights[:rows], deltas, projection.right)
                 for row in range(rows):
                     left = projection.vectors[vector] if vector else lefts[row]
                     for column in range(size):

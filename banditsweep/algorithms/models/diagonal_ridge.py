@@ -24,10 +24,8 @@ class DiagonalRidge(Model):
 
     def __init__(self, shape: Shape, ridge: float, intercept: bool) -> None:
         self.features, size = shape.features, shape.features + intercept
-        self.theta, self.inverse = (
-            np.zeros((heads_of(shape), size)),
-            np.full((heads_of(shape), size), 1 / ridge),
-        )
+        self.theta = np.zeros((heads_of(shape), size))
+        self.inverse = np.full((heads_of(shape), size), 1 / ridge)
         self.squares, self.deviation = np.zeros((shape.arms, shape.features)), np.zeros(shape.arms)
         self.drawn_theta, self.noise = np.zeros(size), zeros(size)
 
@@ -64,11 +62,8 @@ class DiagonalRidge(Model):
 
     @compiled
     def observe(self, round: Round, arm: int, reward: float) -> bool:
-        head, context, features = (
-            arm if len(self.theta) > 1 else 0,
-            round.contexts[row_of(round, arm)],
-            self.features,
-        )
+        head = arm if len(self.theta) > 1 else 0
+        context, features = round.contexts[row_of(round, arm)], self.features
         theta, inverse = self.theta[head], self.inverse[head]
         for index in range(len(theta)):
             x = np.float64(context[index]) if index < features else 1.0

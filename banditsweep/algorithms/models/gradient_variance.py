@@ -7,9 +7,10 @@ from numpy import float32
 
 from banditsweep.algorithms.kernels.arrays import Doubles, Floats, Floats2, padded, zeros
 from banditsweep.algorithms.kernels.compiler import inline
+from banditsweep.algorithms.kernels.memory import as_matrix
 from banditsweep.algorithms.kernels.part import compiled
 from banditsweep.algorithms.kernels.products import NO_FLOOR
-from banditsweep.algorithms.kernels.vectors import as_matrix, dot
+from banditsweep.algorithms.kernels.vectors import dot
 from banditsweep.algorithms.models.model import Model
 from banditsweep.algorithms.models.network.batch import Batch, cell
 from banditsweep.algorithms.models.network.mlp import Mlp
@@ -98,10 +99,8 @@ class CompiledVariance(GradientVariance):
                 self.weighted_squares(top[arm], head.matrix[0, output]) + bias
             )
         for index, layer in enumerate(network.hidden):
-            inverse, inputs = (
-                self.inverses[index],
-                (layer.below if index else batch.inputs)[: batch.rows, : layer.weights.inputs],
-            )
+            inverse = self.inverses[index]
+            inputs = (layer.below if index else batch.inputs)[: batch.rows, : layer.weights.inputs]
             squares = as_matrix(self.squares, len(mean), inverse.inputs)
             sums = as_matrix(self.sums, len(mean), inverse.matrix.shape[2])
             for arm in range(len(mean)):
@@ -133,11 +132,8 @@ class CompiledVariance(GradientVariance):
         network, batch, arm = self.network, self.batch, self.batch.arms[0]
         follow_outputs(network, batch)
         for index, layer in enumerate(network.hidden):
-            design, inverse, inputs = (
-                self.designs[index],
-                self.inverses[index],
-                (layer.below if index else batch.inputs)[: batch.rows, : layer.weights.inputs],
-            )
+            design, inverse = self.designs[index], self.inverses[index]
+            inputs = (layer.below if index else batch.inputs)[: batch.rows, : layer.weights.inputs]
             block = arm if len(design.matrix) > 1 else 0
             _square(self.squares[: design.inputs], inputs[0])
             self.grow(

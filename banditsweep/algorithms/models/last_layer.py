@@ -41,15 +41,11 @@ class LastLayer(Model):
         self.regression = Ridge(replace(shape, features=size), ridge, intercept=False)
         self.inner, self.deviation = [model, self.regression], self.regression.deviation
         self.embedder = model.new_network(max(CHUNK, shape.arms), model.actor)
-        self.batch, self.hidden = (
-            Batch(model.architecture, CHUNK, every_arm=False),
-            zeros(max(CHUNK, shape.arms), size),
-        )
+        self.batch = Batch(model.architecture, CHUNK, every_arm=False)
+        self.hidden = zeros(max(CHUNK, shape.arms), size)
         stride = padded(size + 1, np.float64)
-        self.samples, self.chunk_moments = (
-            zeros(CHUNK, stride, dtype=np.float64),
-            zeros(size + 1, stride, dtype=np.float64),
-        )
+        self.samples = zeros(CHUNK, stride, dtype=np.float64)
+        self.chunk_moments = zeros(size + 1, stride, dtype=np.float64)
         self.products = DoubleProducts(CHUNK, stride)
 
     @compiled

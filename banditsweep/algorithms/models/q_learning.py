@@ -3,8 +3,8 @@
 import numpy as np
 
 from banditsweep.algorithms.kernels.arrays import Floats, Floats2, Integers, zeros
+from banditsweep.algorithms.kernels.memory import copy
 from banditsweep.algorithms.kernels.part import compiled
-from banditsweep.algorithms.kernels.vectors import copy
 from banditsweep.algorithms.models.network.batch import Batch, cell
 from banditsweep.algorithms.models.network.mlp import Mlp
 from banditsweep.algorithms.models.network.replay import grown
@@ -50,11 +50,8 @@ class QLearning(Neural):
         self.next_rounds = Batch(self.architecture, chunk, every_arm=True)
         self.frozen = self.new_network(len(self.next_rounds.inputs), self.network)  # type: ignore[assignment]
         self.last_contexts = zeros(game.shape.contexts, game.shape.features)
-        self.following, self.values, self.valued_by = (
-            zeros(0, game.shape.features),
-            zeros(0),
-            np.zeros(0, int),
-        )
+        self.following, self.values = zeros(0, game.shape.features), zeros(0)
+        self.valued_by = np.zeros(0, int)
 
     def make_room(self, rewards: int) -> None:
         super().make_room(rewards)

@@ -64,13 +64,8 @@ class Schedule(Part):
     def __init__(
         self, pulls: Pulls, alpha: float, beta: float, zeta: float = 0, follows_pulls: bool = True
     ) -> None:
-        self.pulls, self.alpha, self.beta, self.zeta, self.follows_pulls = (
-            pulls,
-            alpha,
-            beta,
-            zeta,
-            follows_pulls,
-        )
+        self.pulls, self.alpha, self.beta, self.zeta = pulls, alpha, beta, zeta
+        self.follows_pulls = follows_pulls
 
     @classmethod
     def of(cls, settings: NoiseSettings, game: Game) -> Self:

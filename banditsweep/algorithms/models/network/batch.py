@@ -7,8 +7,8 @@ import numpy as np
 from banditsweep.algorithms.kernels.arrays import Floats, Floats2, Integers, zeros
 from banditsweep.algorithms.kernels.compiler import inline
 from banditsweep.algorithms.kernels.draws import Draws
+from banditsweep.algorithms.kernels.memory import copy
 from banditsweep.algorithms.kernels.part import Part, compiled
-from banditsweep.algorithms.kernels.vectors import copy
 from banditsweep.algorithms.models.network.architecture import Architecture
 from banditsweep.algorithms.policy import Round
 

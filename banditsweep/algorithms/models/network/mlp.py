@@ -17,9 +17,10 @@ from banditsweep.algorithms.kernels.arrays import (
     zeros,
 )
 from banditsweep.algorithms.kernels.draws import Draws
+from banditsweep.algorithms.kernels.memory import as_matrix, copy
 from banditsweep.algorithms.kernels.part import Part, compiled
-from banditsweep.algorithms.kernels.products import NO_FLOOR, Products
-from banditsweep.algorithms.kernels.vectors import as_matrix, copy, dot, transpose_square
+from banditsweep.algorithms.kernels.products import NO_FLOOR, Products, product
+from banditsweep.algorithms.kernels.vectors import dot, transpose_square
 from banditsweep.algorithms.models.network.architecture import Architecture
 from banditsweep.algorithms.models.network.batch import Batch, cell
 from banditsweep.algorithms.models.network.losses import Loss
@@ -40,9 +41,8 @@ class Layer(Part):
     units: Units
     below: Floats2  # the values of the layer below, if there is one
     values: Floats2  # [rows, outputs]
-    deltas: (
-        Floats3  # [vectors, rows, outputs]: each row's gradient in each vector; the bias's is the product's
-    )
+    # Each row's gradient in each of the weights' vectors. That in the bias is also that in the product.
+    deltas: Floats3  # [vectors, rows, outputs]
 
 
 class Mlp(Network):
@@ -96,10 +96,8 @@ class Mlp(Network):
         """Fill each layer's `values`, and the batch's `outputs`."""
         products = self.products
         for index, layer in enumerate(self.hidden):
-            weights, inputs = (
-                layer.weights,
-                (layer.below if index else batch.inputs)[: batch.rows, : layer.weights.inputs],
-            )
+            weights = layer.weights
+            inputs = (layer.below if index else batch.inputs)[: batch.rows, : layer.weights.inputs]
             floor = 0.0 if layer.units.is_relu else NO_FLOOR
             for block in range(len(weights.matrix)):
                 first, last = rows_of(block, weights, batch)
@@ -151,10 +149,8 @@ class Mlp(Network):
         self.optimizer.begin(rate, stored)
         rows, head = batch.rows, self.head
         for index, layer in enumerate(self.hidden):
-            weights, inputs = (
-                layer.weights,
-                (layer.below if index else batch.inputs)[: batch.rows, : layer.weights.inputs],
-            )
+            weights = layer.weights
+            inputs = (layer.below if index else batch.inputs)[: batch.rows, : layer.weights.inputs]
             blocks, height, width = weights.matrix.shape
             for block in range(blocks):
                 first, last = rows_of(block, weights, batch)
@@ -184,14 +180,7 @@ class Mlp(Network):
         products, width = self.products, right.shape[1]
         for first in range(0, len(left), STRIP):
             rows = left[first : first + STRIP]
-            products.multiply(
-                as_matrix(self.strip, len(rows), width),
-                rows,
-                right,
-                products.zeros,
-                NO_FLOOR,
-                products.ungated,
-            )
+            product(products, as_matrix(self.strip, len(rows), width), rows, right)
             self.optimizer.take(start + first * width, self.strip[: len(rows) * width])
 
     @compiled

@@ -9,8 +9,9 @@ import numpy as np
 from numpy import float32
 
 from banditsweep.algorithms.kernels.arrays import Floats, zeros
+from banditsweep.algorithms.kernels.memory import copy
 from banditsweep.algorithms.kernels.part import Part, compiled
-from banditsweep.algorithms.kernels.vectors import copy, dot
+from banditsweep.algorithms.kernels.vectors import dot
 from banditsweep.algorithms.models.network.architecture import Architecture
 
 BETA1, BETA2, EPSILON = 0.9, 0.999, 1e-8
@@ -34,11 +35,8 @@ class Sgd(Part):
     def __init__(self, architecture: Architecture, parameters: np.ndarray) -> None:
         settings = architecture.settings
         self.regularization = architecture.width * settings.regularization
-        self.parameters, self.clip_norm, self.weight_decay = (
-            parameters,
-            settings.clip_norm,
-            settings.weight_decay,
-        )
+        self.parameters, self.clip_norm = parameters, settings.clip_norm
+        self.weight_decay = settings.weight_decay
         self.start, self.held = (
             zeros(len(parameters) * bool(n)) for n in (self.regularization, self.clip_norm)
         )

@@ -4,8 +4,8 @@ import numpy as np
 
 from banditsweep.algorithms.kernels.arrays import Floats, Floats2, Integers
 from banditsweep.algorithms.kernels.draws import Draws, as_index, as_normals, random_bits
+from banditsweep.algorithms.kernels.memory import copy
 from banditsweep.algorithms.kernels.part import Part, compiled
-from banditsweep.algorithms.kernels.vectors import copy
 from banditsweep.algorithms.models.network.batch import Batch
 from banditsweep.algorithms.models.settings import ModelSettings
 from banditsweep.algorithms.policy import Game, Round

@@ -38,11 +38,8 @@ class TorchNetwork(Network):
         rows: int,
         leader: "TorchNetwork | None" = None,
     ) -> None:
-        settings, self.architecture, self.device = (
-            architecture.settings,
-            architecture,
-            torch.device(game.device),
-        )
+        settings, self.architecture = architecture.settings, architecture
+        self.device = torch.device(game.device)
         self.leader, self.loss, self.as_rewards = leader, *LOSSES[settings.loss]
         self.module = copy.deepcopy(leader.module) if leader else self._module(game.seed, name)
         self.module.eval()

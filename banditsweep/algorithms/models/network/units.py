@@ -51,12 +51,8 @@ class GeneralUnits(Units):
 
     @compiled
     def forward(self, values: Floats2, vectors: Floats2, is_training: bool) -> None:
-        width, activation, uniform, dropout = (
-            len(self.ones),
-            self.activation,
-            self.uniform,
-            float32(self.dropout),
-        )
+        width, activation, uniform = len(self.ones), self.activation, self.uniform
+        dropout = float32(self.dropout)
         for row in range(len(values)):
             z, slopes, standard = values[row], self.slopes[row], self.standard[row]
             if self.has_norm:
@@ -85,15 +81,11 @@ class GeneralUnits(Units):
                 delta[unit] *= slopes[unit]
             if self.has_norm:
                 for unit in range(width):
-                    deltas[SHIFT, row, unit], deltas[GAIN, row, unit] = (
-                        delta[unit],
-                        delta[unit] * standard[unit],
-                    )
+                    deltas[SHIFT, row, unit] = delta[unit]
+                    deltas[GAIN, row, unit] = delta[unit] * standard[unit]
                     delta[unit] *= vectors[GAIN, unit]
-                mean, along = (
-                    dot(delta, self.ones, width) / float32(width),
-                    dot(delta, standard, width) / float32(width),
-                )
+                mean = dot(delta, self.ones, width) / float32(width)
+                along = dot(delta, standard, width) / float32(width)
                 inverse = self.inverse_deviations[row]
                 for unit in range(width):
                     delta[unit] = inverse * (delta[unit] - mean - along * standard[unit])

@@ -47,10 +47,8 @@ def laid_out(architecture: Architecture) -> tuple[np.ndarray, list[Weights]]:
         weights.first_vector = architecture.is_mirrored
         middle = start + blocks * rows * columns
         end = middle + count * padded(outputs)
-        weights.matrix, weights.vectors = (
-            flat[start:middle].reshape(blocks, rows, -1),
-            flat[middle:end].reshape(count, -1),
-        )
+        weights.matrix = flat[start:middle].reshape(blocks, rows, -1)
+        weights.vectors = flat[middle:end].reshape(count, -1)
         start = end
     return flat, layers
 
@@ -74,10 +72,8 @@ class _Unpadded(np.ndarray):
 def without_padding(layers: list[Weights]) -> list[LayerParameters]:
     views = []
     for weights in layers:
-        rows, matrix = (
-            len(weights.matrix) * weights.inputs,
-            weights.matrix.reshape(-1, weights.matrix.shape[2]),
-        )
+        rows = len(weights.matrix) * weights.inputs
+        matrix = weights.matrix.reshape(-1, weights.matrix.shape[2])
         bias, *others = weights.vectors[:, : weights.outputs]
         weight = (matrix.T if weights is layers[-1] else matrix)[:rows, : weights.outputs]
         views.append(LayerParameters(weight.view(_Unpadded), None if weights.first_vector else bias, *others))
