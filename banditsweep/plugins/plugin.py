@@ -32,6 +32,11 @@ class Plugin:
     @classmethod
     def find(cls, use: str, base: Path) -> Self:
         """Read and import `use`, with a file relative to `base`. Raises `InputError`."""
+        with one_thread_at_a_time:
+            return cls._find(use, base)
+
+    @classmethod
+    def _find(cls, use: str, base: Path) -> Self:
         where, _, name = use.rpartition(":")
         if not where or not name.isidentifier():
             raise InputError(f'use must be "file.py:Name" or "package.module:Name", not {use!r}.')

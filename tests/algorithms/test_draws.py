@@ -46,3 +46,7 @@ def test_a_stream_is_splitmix64_and_its_whole_state_is_its_position():
     resumed.position = 500
     resumed.fill_normal(later := np.empty(20, np.float32))
     np.testing.assert_array_equal(later, normals(1020)[1000:])
+
+
+def test_every_seed_and_purpose_has_a_stream_of_its_own():
+    assert len({Draws(seed, purpose).below(2**52) for seed in range(500) for purpose in "ab"}) == 1000

@@ -32,7 +32,7 @@ Function = TypeVar("Function", bound=Callable[..., Any])
 
 _unlinked: set[type["Part"]] = set()  # classes that have an instance, and no machine code yet
 _linking = threading.Lock()
-_NEVER = 2**62  # stands for any larger count, which no trial reaches either
+_LARGEST = 2**63 - 1  # stands for any larger count, which no trial reaches either
 _REAL = struct.Struct("d")
 
 
@@ -123,7 +123,7 @@ class _Integer(_Field):
         return self if part is None else self.kind(part._memory[self.slot])
 
     def __set__(self, part: Part, value: int) -> None:
-        part._memory[self.slot] = int(value) if value < _NEVER else _NEVER
+        part._memory[self.slot] = int(value) if value < _LARGEST else _LARGEST
 
 
 class _Real(_Field):
