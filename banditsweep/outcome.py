@@ -43,8 +43,10 @@ class Outcome:
 
     @property
     def nbytes(self) -> int:
-        curves = 0 if self.arms is None else 3 * self.arms.nbytes
-        return curves + sum(each.values.nbytes for each in self.recordings.values())
+        size = 0 if self.arms is None else 3 * self.arms.nbytes
+        for each in self.recordings.values():
+            size += each.values.nbytes
+        return size
 
     def trace(self) -> bytes:
         """The arms and the recordings, to compare two runs exactly."""

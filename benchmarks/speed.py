@@ -5,6 +5,7 @@ peers, make an environment from benchmarks/peers/requirements.txt and give its i
 """
 
 import argparse
+import json
 import os
 import subprocess
 import sys
@@ -48,6 +49,7 @@ def headline(scale, _):
 
     products, size = Products(256), 96
     out, left, right = (zeros(size, size) for _ in range(3))
+    left[...] = right[...] = 1  # zeros would be skipped
     arguments = out, left, right, products.zeros, 0.0, products.ungated
     peak = 2 * size**3 / min(_seconds(products.multiply, *arguments) for _ in range(2000)) / 1e9
     weights = 21 * 100 + 100  # that one row meets
@@ -102,7 +104,7 @@ def networks(scale, _):
         ours = time_ours("ead", YELP, 5, 5000 // scale, 3, **settings).micros
         plain = time_plain("ead", YELP, 2000 // scale, **settings).micros
         return (
-            f"`{' = '.join(map(str, *settings.items())).lower()}`" if settings else "The default",
+            f"`{' = '.join((*settings, json.dumps(*settings.values())))}`" if settings else "The default",
             f"{ours:.1f}",
             f"{plain / ours:.0f}×",
         )
@@ -142,6 +144,7 @@ def peers(scale, python):
                 ("ead", shared, 64),
             ],
         ),
+        ("vowpal_wabbit", 58_000 // scale, {}, [("linucb", SHUTTLE, 1)]),  # all of its rows
         ("coba", rounds, {}, [("linucb", SHUTTLE, 1)]),
         ("mabwiser", rounds, {}, [("linucb", SHUTTLE, 1)]),
         ("calvera", 20_480 // scale**2, protocol, [("neural_ucb", raw, 5)]),

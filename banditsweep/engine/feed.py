@@ -2,7 +2,7 @@
 
 from collections.abc import Iterator
 from contextlib import nullcontext
-from itertools import count
+from itertools import chain
 from typing import NamedTuple
 
 import numpy as np
@@ -33,37 +33,34 @@ class Feed:
 
     def __iter__(self) -> Iterator[Rounds]:
         if self._source is None or not self._is_shared:
-            self._source, self._kept = self._checked(), []
-        for index in count():
-            # A simulator's files count for every trial that gets its rounds.
-            with self._reads.watching() if self._reads else nullcontext():
-                rounds = self._kept[index] if index < len(self._kept) else self._next()
-            if rounds is None:
-                return
-            yield rounds
+            self._source, self._kept = _checked(self.problem, self.seed), []
+        if self._reads:
+            with self._reads.watching():
+                pass  # which makes a simulator's files count for every trial that gets its rounds
+        return chain(self._kept[:], iter(self._next, None))
 
     def _next(self) -> Rounds | None:
         assert self._source is not None
         is_shared, self._is_shared = self._is_shared, False  # so it stays if the source raises
-        rounds = next(self._source, None)
+        with self._reads.watching() if self._reads else nullcontext():
+            rounds = next(self._source, None)
         if is_shared and rounds and len(self._kept) * sum(each.nbytes for each in rounds) < KEPT_BYTES:
             self._kept.append(rounds)
             self._is_shared = True
         return rounds
 
-    def _checked(self) -> Iterator[Rounds]:
-        shape = self.problem.shape
-        for block in self.problem.blocks(self.seed):
-            size = len(block.expected)
-            expected = np.ascontiguousarray(block.expected, float).reshape(size, shape.arms)
-            items = np.empty(0, int) if block.items is None else np.ascontiguousarray(block.items, int)
-            yield Rounds(
-                np.ascontiguousarray(block.contexts, np.float32).reshape(
-                    size, shape.contexts, shape.features
-                ),
-                items.reshape(size, shape.arms if shape.items else 0),
-                expected,
-                expected
-                if block.rewards is None
-                else np.ascontiguousarray(block.rewards, float).reshape(expected.shape),
-            )
+
+def _checked(problem: Problem, seed: int) -> Iterator[Rounds]:
+    shape = problem.shape
+    for block in problem.blocks(seed):
+        size = len(block.expected)
+        expected = np.ascontiguousarray(block.expected, float).reshape(size, shape.arms)
+        items = np.empty(0, int) if block.items is None else np.ascontiguousarray(block.items, int)
+        yield Rounds(
+            np.ascontiguousarray(block.contexts, np.float32).reshape(size, shape.contexts, shape.features),
+            items.reshape(size, shape.arms if shape.items else 0),
+            expected,
+            expected
+            if block.rewards is None
+            else np.ascontiguousarray(block.rewards, float).reshape(expected.shape),
+        )

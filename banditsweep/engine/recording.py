@@ -29,7 +29,7 @@ class Recorder:
     def __init__(self, record: dict[str, int], rounds: int) -> None:
         self._record, self._rounds = record, rounds
         self.recordings: dict[str, Recording] = {}
-        self.due = min(record.values(), default=rounds + 1)  # the next round after which to call `take`
+        self.due = min(record.values()) if record else rounds + 1  # the next round after which to call `take`
 
     @np.errstate(all="ignore")  # the trial may be about to diverge
     def take(self, policy: Policy, round: int) -> None:

@@ -5,6 +5,7 @@ import time
 from collections.abc import Iterable, Iterator, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import ExitStack
+from itertools import starmap
 from pathlib import Path
 from typing import Any, Self
 
@@ -14,7 +15,7 @@ import pyarrow.parquet as pq
 
 from banditsweep.errors import InputError
 from banditsweep.machine import Machine
-from banditsweep.outcome import Outcome
+from banditsweep.outcome import Outcome, Recording
 from banditsweep.results.store import layout
 from banditsweep.results.store.folder import Folder, file_name
 from banditsweep.results.store.place import SCRATCH
@@ -88,7 +89,7 @@ class Writer:
         machine: Machine | None = None,
     ) -> None:
         """Keep a trial for the next `flush`. The texts are JSON, and `machine` defaults to this one."""
-        is_ok, kept = outcome.error is None, outcome.recordings
+        is_ok = outcome.error is None
         row = {
             "status": "ok" if is_ok else "failed",
             # An error may quote a file name that is not valid Unicode.
@@ -109,12 +110,9 @@ class Writer:
             "arms": outcome.arms,
             "rewards": outcome.rewards,
             "regrets": outcome.regrets,
-            "recordings": tuple(
-                (name, each.every, each.values.shape[1], each.sketched, np.ravel(each.values))
-                for name, each in kept.items()
-            ),
+            "recordings": tuple(starmap(_recording_row, outcome.recordings.items())),
         }
-        self._keep(trial_id, row, machine, 12 * rounds + sum(each.values.nbytes for each in kept.values()))
+        self._keep(trial_id, row, machine, outcome.nbytes)
 
     def withdraw(self, trial_id: str) -> None:
         """From the next `flush` on, what is stored of this trial so far no longer counts."""
@@ -161,6 +159,10 @@ class Writer:
     def _store(self, data: bytes) -> None:
         self._last_file = layout.new_file_name(data, self._last_file)
         self.folder.write(f"store/{self._last_file}", data)
+
+
+def _recording_row(name: str, recording: Recording) -> tuple[Any, ...]:
+    return name, recording.every, recording.values.shape[1], recording.sketched, np.ravel(recording.values)
 
 
 def _encode_rows(rows: Rows) -> bytes:
