@@ -165,6 +165,7 @@ def test_noisy_mean_plays_the_sample_mean_plus_scheduled_noise(schedule):
         with np.errstate(divide="ignore"):
             sigma = 0.9 if schedule == "fixed" else np.clip(1.2 / np.log(counts + 1), 0.3, 0.9)
         arm, means = policy.select(round), [np.mean(seen or [0]) for seen in history]
-        assert arm == np.argmax(means + sigma * np.array([twin.normal() for _ in history]))
+        twin.fill_normal(noise := np.empty(10, np.float32))
+        assert arm == np.argmax(means + sigma * noise.astype(float))
         learn(policy, round, arm, paid[arm])
         history[arm].append(paid[arm])

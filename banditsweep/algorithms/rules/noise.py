@@ -2,7 +2,7 @@
 
 import math
 
-from banditsweep.algorithms.kernels.arrays import Doubles
+from banditsweep.algorithms.kernels.arrays import Doubles, Floats, zeros
 from banditsweep.algorithms.kernels.draws import Draws
 from banditsweep.algorithms.kernels.part import compiled
 from banditsweep.algorithms.models.means import Pulls, SampleMeans, identity
@@ -82,12 +82,16 @@ class ParameterNoise(_Noise):
 class ScoreNoise(_Noise):
     """Each arm's sample mean plus N(0, σ²), with that arm's σ."""
 
+    noise: Floats  # [arms]
+
     def __init__(self, model: SampleMeans, game: Game, schedule: Schedule) -> None:
         super().__init__(model, game, schedule, "scores")
+        self.noise = zeros(game.shape.arms)
 
     @compiled
     def score(self, round: Round, scores: Doubles) -> None:
         self.model.predict(round, scores)
+        self.draws.fill_normal(self.noise)
         for arm in range(len(scores)):
             pulls = self.pulls.counts[identity(self.pulls, round, arm)]
-            scores[arm] += self.schedule.sigma(pulls, round.number) * self.draws.normal()
+            scores[arm] += self.schedule.sigma(pulls, round.number) * self.noise[arm]
