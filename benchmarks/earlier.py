@@ -116,7 +116,7 @@ def regret(sides):
             *((each.mean(), stats.t.ppf(0.975, 19) * each.sem()) for each in regrets), strict=True
         )
         text = " → ".join(f"{mean:,.0f} ± {half:,.0f}" for mean, half in zip(means, halves, strict=True))
-        return text + " **apart**" * (abs(means[0] - means[1]) > sum(halves))
+        return f"{text} **apart**" if abs(means[0] - means[1]) > sum(halves) else text
 
     rows = ((f"`{name}`", *(cell(name, dataset) for dataset in datasets)) for name in NAMES)
     print_table("Regret over 20 seeds, before and now", ["", *datasets], rows)
