@@ -31,6 +31,7 @@ class Group:
 
     rounds: int
     pace: Pace
+    needs_gpu: bool
     trial_bytes: int = 0  # of the largest
     trials: list[Trial] = field(default_factory=list)
     is_sorted: bool = False
@@ -52,11 +53,12 @@ class Backlog:
         self._groups: dict[Hashable, Group] = {}
         self._paces: dict[Hashable, Pace] = {}
         self._overall = Pace()  # stands in for one that is not measured yet
-        self._order: list[tuple[bool, float, int, Group]] = []  # a heap of the groups that have trials
+        self._order: list[tuple[bool, bool, float, int, Group]] = []  # a heap of the groups that have trials
         self._arrivals = itertools.count()
         self._again: deque[Task] = deque()
         self._last: tuple[Setup, Group] | None = None
         self._seconds: float | None = None
+        self.needs_gpu = False  # some trial does, now or later
 
     def __bool__(self) -> bool:
         return bool(self._order or self._again)
@@ -83,7 +85,9 @@ class Backlog:
         if self._last is None or self._last[0] is not setup:
             family = setup.algorithm.fingerprint, setup.problem.fingerprint
             if (key := (*family, setup.rounds)) not in self._groups:
-                self._groups[key] = Group(setup.rounds, self._paces.setdefault(family, Pace()))
+                needs_gpu = self._options.device == "cuda" and setup.algorithm.has_network
+                self._groups[key] = Group(setup.rounds, self._paces.setdefault(family, Pace()), needs_gpu)
+                self.needs_gpu |= needs_gpu
             group = self._groups[key]
             group.trial_bytes = max(group.trial_bytes, self._checked_bytes(setup))
             self._last = setup, group
@@ -92,8 +96,10 @@ class Backlog:
     def add(self, trial: Trial, is_search: bool) -> None:
         group = self.group(trial.setup)
         if not group.trials:
-            # Searches go first, since more work hangs on them; then the longest trials.
-            heapq.heappush(self._order, (not is_search, -math.inf, next(self._arrivals), group))
+            # Work for a GPU goes first, so that the lack of one shows at once. Then come searches, since more
+            # work hangs on them, and then the longest trials.
+            rank = not group.needs_gpu, not is_search, -math.inf, next(self._arrivals)
+            heapq.heappush(self._order, (*rank, group))
         group.trials.append(trial)
         group.is_sorted = False
         self._resized(group, 1)
@@ -128,16 +134,17 @@ class Backlog:
         trials = group.trials[-size:]
         del group.trials[-size:]
         self._resized(group, -size)
-        is_reported = (self._order[0] if group.trials else heapq.heappop(self._order))[0]
+        is_reported = (self._order[0] if group.trials else heapq.heappop(self._order))[1]
         return Task(group, trials[::-1], is_search=not is_reported)
 
     def _most_urgent(self) -> Group:
         """A group counts as the longest until it has been timed, and then takes its true place."""
         while True:
-            is_reported, minus_seconds, arrival, group = self._order[0]
+            is_for_cpu, is_reported, minus_seconds, arrival, group = self._order[0]
             if minus_seconds > -math.inf or not group.pace.rounds:
                 return group
-            heapq.heapreplace(self._order, (is_reported, -self.forecast(group, 1), arrival, group))
+            rank = is_for_cpu, is_reported, -self.forecast(group, 1), arrival
+            heapq.heapreplace(self._order, (*rank, group))
 
     def _round_seconds(self, pace: Pace) -> float:
         pace = pace if pace.rounds else self._overall

@@ -52,7 +52,6 @@ class Scheduler:
     def __init__(self, backlog: Backlog, options: Options, progress: Progress, on_cluster: bool) -> None:
         self._backlog, self._options, self._progress = backlog, options, progress
         self._on_cluster = on_cluster
-        self._gpu = options.device == "cuda"
         self._running: dict[int, Running] = {}
         self._ids = itertools.count()
         self._nodes: set[Node] | None = None
@@ -141,7 +140,7 @@ class Scheduler:
         return max(self._backlog.forecast(group, 1) * left / group.rounds, running.seconds_since)
 
     def _submit(self, pool: Pool, task: Task) -> None:
-        options, gpu = self._options, self._gpu and task.trials[0].setup.algorithm.has_network
+        options, gpu = self._options, task.group.needs_gpu
         memory = min(
             options.memory, math.ceil((WORKER_BYTES + task.group.trial_bytes) / MEMORY_STEP) * MEMORY_STEP
         )
@@ -151,7 +150,9 @@ class Scheduler:
 
     def _count_workers(self, nodes: tuple[Node, ...]) -> None:
         self._nodes = set(nodes)
-        workers = sum(int(min(node.cpus, node.gpus) if self._gpu else node.cpus) for node in nodes)
+        workers = sum(
+            int(min(node.cpus, node.gpus) if self._backlog.needs_gpu else node.cpus) for node in nodes
+        )
         workers = min(workers, self._options.workers or workers)
         if self._on_cluster and workers != self.workers:
             self._progress.say(f"The cluster has {workers} worker{'s' * (workers != 1)} for this sweep.")

@@ -130,7 +130,7 @@ def test_a_cluster_that_cannot_serve_says_why_within_thirty_seconds(tmp_path, mo
         run = start("run", sweep, "--out", tmp_path / "out", "--address", address, *options, **variables)
         return finish(run, code=2, seconds=30)[1]
 
-    assert "has a CPU, a GPU" in refusal("--device", "cuda")
+    assert "has a CPU, a GPU" in refusal("--device", "cuda", "--set", "algorithms.ead={}")
     with socket.create_server((HEAD, 7000)):
         assert "port of its head" in refusal(address=f"{HEAD}:7000")
     assert "RAY_AUTH_TOKEN" in refusal(RAY_AUTH_MODE="disabled")

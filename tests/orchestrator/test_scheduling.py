@@ -130,9 +130,18 @@ def test_trials_with_one_seed_share_tasks():
     assert sum(len(set(seeds)) > 1 for seeds in run.seeds) <= 2
 
 
-def test_a_gpu_is_asked_for_where_there_is_a_network():
-    run = Simulation(trials([0]) + trials([0], name="linear"), device="cuda")
+def test_a_gpu_is_asked_for_first_and_only_where_there_is_a_network():
+    run = Simulation(trials([0], name="linear") + trials([0]), device="cuda")
     assert [job.gpu for job in run.jobs] == [True, False]
+
+
+@pytest.mark.parametrize(("name", "workers"), [("a", 1), ("linear", 16)])
+def test_gpus_limit_the_workers_only_of_a_sweep_with_a_network(name, workers):
+    backlog = Backlog(options := Options.checked(device="cuda"))
+    backlog.add(*trials([0], name=name), is_search=False)
+    scheduler = Scheduler(backlog, options, Progress(), on_cluster=True)
+    scheduler.handle(Capacity((Node(16, 1, GB),)), None)
+    assert scheduler.workers == workers
 
 
 def test_a_cluster_is_shown_demand_unless_workers_are_capped():
