@@ -103,11 +103,8 @@ def networks(scale, _):
     def row(settings):
         ours = time_ours("ead", YELP, 5, 5000 // scale, 3, **settings).micros
         plain = time_plain("ead", YELP, 2000 // scale, **settings).micros
-        return (
-            f"`{' = '.join((*settings, json.dumps(*settings.values())))}`" if settings else "The default",
-            f"{ours:.1f}",
-            f"{plain / ours:.0f}×",
-        )
+        label = ", ".join(f"`{name} = {json.dumps(value)}`" for name, value in settings.items())
+        return label or "The default", f"{ours:.1f}", f"{plain / ours:.0f}×"
 
     print_table("`ead` on Yelp, 5 trials", ["", "µs a round", "Over the plain loop"], map(row, variants))
 

@@ -51,10 +51,9 @@ class Attempt:
         try:
             with self._preparation.watching():
                 for outcome in play(self._trials, "cuda" if self.job.gpu else "cpu", self._advance):
-                    self._trial_start = self.advanced = self.seconds
+                    self._trial_start = self.seconds
                     self.outcomes.append(outcome)
-                    self._rounds = len(self.outcomes) * self._trials[0].setup.rounds
-                    self._on_progress()
+                    self._advance(0)
                     if (held := held + outcome.nbytes) > MOST_BYTES or self._trial_start > MOST_SECONDS:
                         break
         except (Exception, SystemExit) as error:

@@ -58,10 +58,14 @@ class Backlog:
         self._again: deque[Task] = deque()
         self._last: tuple[Setup, Group] | None = None
         self._seconds: float | None = None
-        self.needs_gpu = False  # some trial does, now or later
 
     def __bool__(self) -> bool:
         return bool(self._order or self._again)
+
+    @property
+    def needs_gpu(self) -> bool:
+        """Whether any trial of the run does, also one that is finished or only forecast."""
+        return any(group.needs_gpu for group in self._groups.values())
 
     @property
     def is_measured(self) -> bool:
@@ -87,7 +91,6 @@ class Backlog:
             if (key := (*family, setup.rounds)) not in self._groups:
                 needs_gpu = self._options.device == "cuda" and setup.algorithm.has_network
                 self._groups[key] = Group(setup.rounds, self._paces.setdefault(family, Pace()), needs_gpu)
-                self.needs_gpu |= needs_gpu
             group = self._groups[key]
             group.trial_bytes = max(group.trial_bytes, self._checked_bytes(setup))
             self._last = setup, group

@@ -149,10 +149,8 @@ class Scheduler:
         pool.submit(job, task.trials)
 
     def _count_workers(self, nodes: tuple[Node, ...]) -> None:
-        self._nodes = set(nodes)
-        workers = sum(
-            int(min(node.cpus, node.gpus) if self._backlog.needs_gpu else node.cpus) for node in nodes
-        )
+        self._nodes, needs_gpu = set(nodes), self._backlog.needs_gpu
+        workers = sum(int(min(node.cpus, node.gpus) if needs_gpu else node.cpus) for node in nodes)
         workers = min(workers, self._options.workers or workers)
         if self._on_cluster and workers != self.workers:
             self._progress.say(f"The cluster has {workers} worker{'s' * (workers != 1)} for this sweep.")
