@@ -13,7 +13,7 @@ _EXPORTS = {
     "InputError": "banditsweep.errors",
     "setting": "banditsweep.settings",
     "NeuralPolicy": "banditsweep.algorithms.adapters.neural_policy",
-    "Bandit": "banditsweep.algorithms.bandit",
+    "Bandit": "banditsweep.online.bandit",
 }
 __all__ = list(_EXPORTS)
 

@@ -39,7 +39,7 @@ class PointSpec(TypedDict):
     settings: dict[str, Any]  # the tuned ones and those tied to them
     rounds: int
     trial_ids: list[str]  # one for each of the study's seeds
-    regret: float | None  # the mean; None while unfinished, or if any seed failed
+    value: float | None  # the mean of the study's measure; None while unfinished, or if any seed failed
 
 
 class StudySpec(TypedDict):
@@ -55,6 +55,7 @@ class StudySpec(TypedDict):
     dataset_axes: list[str]
     axes: list[str]
     space: dict[str, Any]  # each searched setting's list or range, as in a sweep file
+    measure: dict[str, Any]  # the fields of a `Measure`
     sampler: str
     sampler_seed: int
     seeds: list[int]

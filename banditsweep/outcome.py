@@ -40,10 +40,11 @@ class Outcome:
     regrets: np.ndarray | None = None  # float32 [rounds], from expected rewards
     recordings: dict[str, Recording] = field(default_factory=dict)
     inputs: Inputs | None = None  # where the user's code ran
+    policy: bytes | None = None  # saved after the last round, if its setup asks for that
 
     @property
     def nbytes(self) -> int:
-        size = 0 if self.arms is None else 3 * self.arms.nbytes
+        size = 0 if self.arms is None else 3 * self.arms.nbytes + len(self.policy or b"")
         for each in self.recordings.values():
             size += each.values.nbytes
         return size

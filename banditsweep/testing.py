@@ -8,6 +8,8 @@ class TestMine(Contract):
 
 import inspect
 from collections.abc import Iterator, Sequence
+from dataclasses import replace
+from functools import cached_property
 from pathlib import Path
 from typing import Any, ClassVar, Literal, get_args, get_origin
 
@@ -16,12 +18,13 @@ import pytest
 from pydantic import ValidationError
 
 from banditsweep.algorithms.algorithm import Algorithm
-from banditsweep.algorithms.registry import resolve
+from banditsweep.algorithms.registry import resolve, with_networks
 from banditsweep.datasets.problem import Block, Encoding, Problem, Shape
 from banditsweep.engine.playing import play
 from banditsweep.engine.trial import Setup, Trial
 from banditsweep.errors import InputError
 from banditsweep.outcome import Outcome
+from banditsweep.plugins.by_value import as_plugin, name_of
 from banditsweep.seeding import generator
 
 ENCODINGS: tuple[Encoding, ...] = ("disjoint", "shared", "per_arm")
@@ -54,44 +57,61 @@ class Contract:
     """Subclass it under a name that starts with `Test`.
 
     Attributes:
-        use: As in a sweep file.
-        settings: Any that differ from the defaults.
+        use: As in a sweep.
+        settings: Any that differ from the defaults, a `network` of your own included.
         encodings: Those that the algorithm is meant for.
         changes: For a setting whose effect the suite cannot find alone: other settings under which it
             matters, with the value to try for it.
+        stops: The rounds after which a trial is saved and restored.
     """
 
-    use: ClassVar[str]
+    use: ClassVar[str | type]
     settings: ClassVar[dict[str, Any]] = {}
     encodings: ClassVar[Sequence[Encoding]] = ENCODINGS
     changes: ClassVar[dict[str, dict[str, Any]]] = {}
+    stops: ClassVar[Sequence[int]] = (*range(1, 13), 37, 99, 100, 101, 200, 256, 257, 300)
 
     @pytest.fixture(params=ENCODINGS)
     def problem(self, request: pytest.FixtureRequest) -> Problem:
-        if request.param not in self.encodings:
+        if request.param not in self._encodings():
             pytest.skip(f"not meant for the {request.param} encoding")
         return Easy(request.param)
 
-    @property
+    @cached_property
     def algorithm(self) -> Algorithm:
-        return resolve(self.use, Path(inspect.getfile(type(self))).parent)
+        base, network = (
+            Path(inspect.getfile(type(self))).parent,
+            as_plugin(self.settings.get("network", "mlp")),
+        )
+        return with_networks(resolve(as_plugin(self.use), base), [network], base)
+
+    def _encodings(self) -> list[Encoding]:
+        return list(filter(self.algorithm.serves, self.encodings))
+
+    def _given(self) -> dict[str, Any]:
+        network = self.settings.get("network")
+        return self.settings | ({"network": name_of(network)} if callable(network) else {})
 
     def play(
         self, problem: Problem, rounds: int, trials: Sequence[tuple[int, dict[str, Any]]]
     ) -> list[Outcome]:
         """Each (seed, changed settings) in turn, with the parameters recorded at the end if there are any."""
-        algorithm, planned = self.algorithm, []
+        return self._played(
+            [Trial("", self._setup(problem, rounds, changed), seed) for seed, changed in trials]
+        )
+
+    def _setup(self, problem: Problem, rounds: int, changed: dict[str, Any]) -> Setup:
+        algorithm = self.algorithm
+        settings = algorithm.settings(**self._given() | changed)
+        algorithm.check(settings, problem.shape)
         record = {"parameters": rounds} if "parameters" in algorithm.records else {}
-        for seed, changed in trials:
-            settings = algorithm.settings(**{**self.settings, **changed})
-            algorithm.check(settings, problem.shape)
-            planned.append(
-                Trial("", Setup(algorithm, settings, problem, rounds, False, record, self.use), seed)
-            )
-        outcomes = list(play(planned))
+        return Setup(algorithm, settings, problem, rounds, False, record, algorithm.use)
+
+    def _played(self, trials: Sequence[Trial]) -> list[Outcome]:
+        outcomes = list(play(trials))
         for outcome in outcomes:
             if outcome.error:
-                pytest.fail(f"{self.use} failed: {outcome.error}")
+                pytest.fail(f"{self.algorithm.use} failed: {outcome.error}")
         return outcomes
 
     def test_learns_an_easy_problem(self, problem: Problem) -> None:
@@ -107,18 +127,42 @@ class Contract:
         )
 
     def test_a_short_run_is_the_prefix_of_a_long_one(self, problem: Problem) -> None:
+        if "rounds" in self.algorithm.told:
+            pytest.skip("it is told its rounds")
         [short], [long] = self.play(problem, 130, [(0, {})]), self.play(problem, 300, [(0, {})])
         np.testing.assert_array_equal(short.arms, np.asarray(long.arms)[:130])
 
+    def test_a_saved_trial_goes_on_as_the_unbroken_one(self, problem: Problem) -> None:
+        stops = self.stops
+        whole = replace(self._setup(problem, stops[-1], {}), may_go_on=True)
+        if not whole.can_go_on:
+            pytest.skip("it is told its rounds")
+        [unbroken], shorter = self._played([Trial("", whole, 2)]), None
+        if unbroken.policy is None:
+            pytest.skip("it holds something that does not pickle, so it always starts from round 1")
+        for stop in stops:
+            if shorter and shorter.arms is not None and stop == stops[1]:
+                shorter.arms[0] = not shorter.arms[0]
+            [shorter] = self._played([Trial("", replace(whole, rounds=stop), 2, shorter)])
+        assert shorter and shorter.arms is not None and unbroken.arms is not None
+        # The first arm was changed, which only playing that round again would undo.
+        assert shorter.arms[0] != unbroken.arms[0], "its state could not be restored"
+        shorter.arms[0] = unbroken.arms[0]
+        assert shorter.trace() == unbroken.trace(), "it has state that pickling loses"
+
     def test_every_setting_has_an_effect(self) -> None:
-        idle = [name for name in self.algorithm.settings.model_fields if not self._matters(name)]
+        settings = self.algorithm.settings(**self._given())
+        names = self.algorithm.settings.model_fields.keys()
+        if getattr(settings, "own_network", None):
+            names -= {"network", "width", *settings.idle()}  # type: ignore[attr-defined]
+        idle = [name for name in names if not self._matters(name)]
         assert not idle, f"no value tried for {idle} changed anything; `changes` can say what to try"
 
     def _matters(self, name: str) -> bool:
         given = {**_MODEL_CHANGES, **self.changes}.get(name, {})
         context = {other: value for other, value in given.items() if other != name}
-        current = dict(self.algorithm.settings(**{**self.settings, **context}))
-        for encoding in self.encodings:
+        current = dict(self.algorithm.settings(**self._given() | context))
+        for encoding in self._encodings():
             for value in [given[name]] if name in given else self._values(name, current):
                 try:
                     [changed] = self.play(Easy(encoding), 110, [(0, {**context, name: value})])

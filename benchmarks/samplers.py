@@ -45,7 +45,9 @@ def measure(algorithm: str, repeat: int, scale: int, out: str) -> pd.DataFrame:
         if method == "grid":
             points = len(searched) // (len(PROBLEMS) * len(seeds))
         for problem, trials in results.trials.groupby("dataset"):
-            spent = searched.loc[searched["dataset"] == problem, "rounds"].sum()
+            played = searched.loc[searched["dataset"] == problem, "rounds"]
+            rungs = sorted(set(played))  # each goes on from the one before
+            spent = (played - played.map(dict(zip(rungs, [0, *rungs], strict=False)))).sum()
             rows.append((problem, algorithm, repeat, method, trials["regret"].mean(skipna=False), spent))
     return pd.DataFrame(rows, columns=["problem", "algorithm", "repeat", "method", "regret", "spent"])
 

@@ -43,7 +43,7 @@ def load(use, **settings):
     return resolve(use, Path())(**settings).load()
 
 
-def time_ours(algorithm, dataset, trials, rounds, repeats=1, **settings):
+def time_ours(algorithm, dataset, trials, rounds, repeats=1, device="cpu", **settings):
     """Planning, loading the data, every round, recording and storing. The best of `repeats`."""
     sweep = {
         "rounds": rounds,
@@ -55,7 +55,7 @@ def time_ours(algorithm, dataset, trials, rounds, repeats=1, **settings):
     for _ in range(repeats):
         with tempfile.TemporaryDirectory() as out:
             start = time.perf_counter()
-            results = banditsweep.run(sweep, out, workers=0, report=False, quiet=True)
+            results = banditsweep.run(sweep, out, workers=0, device=device, report=False, quiet=True)
             times.append(time.perf_counter() - start)
             table = results.trials
         if set(table.status) != {"ok"} or set(table.rounds) != {rounds}:
@@ -63,11 +63,11 @@ def time_ours(algorithm, dataset, trials, rounds, repeats=1, **settings):
     return Timed(1e6 * min(times) / trials / rounds, table.regret.mean(), table.gradient_steps.mean())
 
 
-def time_plain(algorithm, dataset, rounds, repeats=1, **settings):
+def time_plain(algorithm, dataset, rounds, repeats=1, module=None, **settings):
     times = []
     for _ in range(repeats):
         start = time.perf_counter()
-        regret = plain_regret(algorithm, settings, load(**dataset), 0, rounds)
+        regret = plain_regret(algorithm, settings, load(**dataset), 0, rounds, module)
         times.append(time.perf_counter() - start)
     return Timed(1e6 * min(times) / rounds, regret)
 

@@ -1,6 +1,7 @@
-"""Output folders that released versions wrote."""
+"""Output folders and policies that released versions wrote."""
 
 import io
+import json
 import shutil
 from pathlib import Path
 
@@ -51,7 +52,7 @@ def test_a_run_adds_to_format_1_and_says_why_it_computes_trials_again(project, c
         "Computing 9 stored trials again (coin on" in said and "did not record what their code reads" in said
     )
     assert "banditsweep has changed how" in said and "Computed 90 trials; 9 failed" in said
-    assert results.folder.format() == 3 and Folder(project / "out").format() == (1 if elsewhere else 3)
+    assert results.folder.format() == 4 and Folder(project / "out").format() == (1 if elsewhere else 4)
     coin = [each.trials.query("algorithm == 'coin'").regret.tolist() for each in (results, opened)]
     assert coin[0] == coin[1] and len(coin[0]) == 9  # a plain class owes nothing to the engine's revision
     check_whole(opened, project)
@@ -79,3 +80,17 @@ def test_a_run_says_which_revision_or_default_outdates_stored_trials(tmp_path, m
     assert "not reused" not in said(scaling="unit")
     monkeypatch.setattr(LinUCB, "revision", 2, raising=False)
     assert "banditsweep has changed how linucb works" in said(scaling="unit")
+
+
+def test_policies_of_format_1_open_and_learn_on(tmp_path):
+    folder, rows = (
+        Path(__file__).parent / "released/policy-1",
+        [{"x": 0.5, "kind": "a"}, {"x": None, "kind": "b"}],
+    )
+    shutil.unpack_archive(folder / "policies.zip", tmp_path)
+    for name, wanted in json.loads((folder / "predictions.json").read_text()).items():
+        bandit = banditsweep.Bandit.load(tmp_path / name)
+        for turn in range(5):
+            bandit.update(rows[turn % 2], turn % 2, 1.0)
+        found = bandit.probabilities(rows) if name == "random" else bandit.predict(rows)
+        assert found.ravel() == pytest.approx(wanted, abs=1e-4), name

@@ -1,20 +1,28 @@
 """An algorithm as a sweep sees it: its settings, what it can run on, and how to make a policy of it."""
 
+import copy
 import inspect
-from collections.abc import Hashable
+from collections.abc import Callable, Hashable, Mapping
+from contextlib import ExitStack
+from dataclasses import replace
 from functools import cached_property
-from typing import Any, ClassVar
+from typing import Any, ClassVar, Self, TypeVar
 
 import numpy as np
 
 from banditsweep import settings as declared
 from banditsweep.algorithms.models.neural import Neural
+from banditsweep.algorithms.models.own_network import OwnNetwork, with_networks
 from banditsweep.algorithms.models.settings import ModelSettings
-from banditsweep.algorithms.policy import Game, Policy
-from banditsweep.datasets.problem import Shape
+from banditsweep.algorithms.policy import Game, Policy, Round
+from banditsweep.datasets.problem import Encoding, Shape
 from banditsweep.datasets.rewards import RewardScale
 from banditsweep.errors import InputError
-from banditsweep.plugins import Plugin
+from banditsweep.plugins import Plugin, Reads, explain
+from banditsweep.plugins.isolation import isolated, seed_global_generators
+from banditsweep.seeding import generator
+
+Found = TypeVar("Found")
 
 
 class Algorithm:
@@ -28,6 +36,8 @@ class Algorithm:
     contextual: ClassVar[bool] = True
     has_network: ClassVar[bool] = False  # else it stays on the CPU under any device
     plugin: Plugin | None = None
+    networks: Mapping[str, OwnNetwork | None] = {}  # that its settings may choose, if any is the user's
+    told: frozenset[str] = frozenset()  # which of `rounds` and `reward_range` its `Game` needs
 
     def __init__(self, use: str) -> None:
         self.use = use
@@ -36,10 +46,29 @@ class Algorithm:
         """Its rule on its model."""
         raise NotImplementedError
 
-    def build(self, settings: Any, shape: Shape, seed: int, device: str = "cpu") -> Policy:
-        return self.compose(settings, Game(shape, seed))
+    def __getstate__(self) -> dict[str, Any]:
+        """It pickles with any plug-in's source, so a worker needs no file."""
+        return {name: value for name, value in vars(self).items() if name in ("use", "plugin", "networks")}
 
-    @property
+    def build(self, settings: Any, game: Game) -> Policy:
+        return self.compose(settings, game)
+
+    def plugins_under(self, settings: Any) -> list[Plugin]:
+        """The user's code that its policy runs."""
+        network = settings.own_network if self.networks else None
+        return [each for each in (self.plugin, network and network.plugin) if each]
+
+    def imports_under(self, settings: Any) -> tuple[str, ...]:
+        return self.imports + ("torch",) * any(each.uses_torch for each in self.plugins_under(settings))
+
+    def watching(self, settings: Any, within: ExitStack) -> Reads:
+        """Enter the watch on what that code reads."""
+        plugins: list[Any] = self.plugins_under(settings)
+        values = settings.model_dump(warnings=False)
+        first, *_ = (within.enter_context(Reads(each, values).watching()) for each in plugins or [None])
+        return first  # which gathers those within it
+
+    @cached_property
     def settings(self) -> type[declared.Settings]:
         return self.Settings
 
@@ -63,6 +92,13 @@ class Algorithm:
         """The problem's rewards, in the units that its policy learns from."""
         return scale.centred(rewards).astype(np.float32) if scale else rewards
 
+    def as_paid(self, learned: np.ndarray, scale: RewardScale | None, settings: Any) -> np.ndarray:
+        """The way back from `as_learned`."""
+        return scale.centre + scale.spread * learned if scale else learned
+
+    def serves(self, encoding: Encoding) -> bool:
+        return True
+
     def check(self, settings: Any, shape: Shape) -> None:
         """Raise `InputError` if it cannot run on this shape. Builds a plug-in once, so it may be slow."""
 
@@ -78,14 +114,60 @@ class Algorithm:
         """Roughly what its policy holds at the end."""
         return 16 * (shape.items + shape.arms)
 
+    def probe(self, settings: Any, shape: Shape, ask: Callable[[Policy], Found], failure: str) -> Found:
+        """Ask a policy something before any trial. Raises `InputError`, which starts with `failure`.
+
+        It is watched like a trial, since a library may keep what it reads now for the trials to come.
+        """
+        try:
+            with isolated(self.imports_under(settings)), ExitStack() as watch:
+                self.watching(settings, watch)
+                seed_global_generators(0)
+                return ask(self.build(settings, Game(shape, 0, rounds=1000, reward_range=(0.0, 1.0))))
+        except (Exception, SystemExit) as error:
+            raise InputError(
+                f"{failure}: {error if isinstance(error, InputError) else explain(error)}"
+            ) from error
+
+
+def play_made_up_rounds(policy: Policy, shape: Shape, rounds: int) -> None:
+    policy.make_room(rounds)
+    rng = generator(0, "made-up round")
+    for number in range(1, rounds + 1):
+        round = Round(
+            number, rng.random((shape.contexts, shape.features), np.float32), np.zeros(shape.arms, int)
+        )
+        if policy.update(round, max(policy.select(round), 0), 1.0):
+            policy.catch_up()
+
 
 class NeuralAlgorithm(Algorithm):
     Settings: ClassVar[type[ModelSettings]] = ModelSettings
     records: ClassVar[tuple[str, ...]] = ("parameters", "loss")
     has_network = True
 
-    def build(self, settings: Any, shape: Shape, seed: int, device: str = "cpu") -> Policy:
-        return self.compose(settings, Game(shape, seed, device, settings.forced_rounds(shape)))
+    def with_networks(self, networks: Mapping[str, OwnNetwork | None]) -> Self:
+        """For a sweep that may choose any of these, by its names for them. None is a built-in one."""
+        if not any(networks.values()):
+            return self
+        other = copy.copy(self)
+        other.networks = networks
+        other.settings  # noqa: B018 (raises if an argument cannot be a setting)
+        return other
+
+    @cached_property
+    def settings(self) -> type[ModelSettings]:
+        base = self.plugin.load().Settings if self.plugin else self.Settings
+        return with_networks(base, self.networks) if self.networks else base
+
+    def build(self, settings: Any, game: Game) -> Policy:
+        in_torch = game.in_torch or game.device != "cpu" or bool(settings.own_network)
+        return self.compose(
+            settings, replace(game, in_torch=in_torch, forced=settings.forced_rounds(game.shape))
+        )
+
+    def imports_under(self, settings: Any) -> tuple[str, ...]:
+        return super().imports_under(settings) + ("torch",) * bool(settings.own_network)
 
     def as_learned(self, rewards: np.ndarray, scale: RewardScale | None, settings: Any) -> np.ndarray:
         if settings.reward_scale:  # which is stated in the user's units
@@ -93,6 +175,13 @@ class NeuralAlgorithm(Algorithm):
         if scale and settings.loss == "logistic":
             return scale.bounded(rewards)
         return super().as_learned(rewards, scale, settings)
+
+    def as_paid(self, learned: np.ndarray, scale: RewardScale | None, settings: Any) -> np.ndarray:
+        if settings.reward_scale:
+            return learned * settings.reward_scale
+        if scale and settings.loss == "logistic":
+            return scale.low + (scale.high - scale.low) * learned
+        return super().as_paid(learned, scale, settings)
 
     def check(self, settings: Any, shape: Shape) -> None:
         if settings.loss == "softmax" and not shape.one_pays:
@@ -104,6 +193,12 @@ class NeuralAlgorithm(Algorithm):
                 'loss = "logistic" needs rewards between 0 and 1. Use loss = "squared" here, or set '
                 "reward_scale to the largest reward."
             )
+        if settings.own_network:
+            eager = settings.model_copy(update={"train_every": 1, "early_rounds": 0, "steps": 1})
+            failure = (
+                f"{self.use} cannot use the network {settings.network} under the {shape.encoding} encoding"
+            )
+            self.probe(eager, shape, lambda policy: play_made_up_rounds(policy, shape, 2), failure)
 
     def bytes_needed(self, settings: Any, shape: Shape, rounds: int) -> int:
         return Neural.bytes_needed(settings, shape, rounds) + 8 * shape.items

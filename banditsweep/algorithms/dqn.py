@@ -41,6 +41,7 @@ class DQN(NeuralAlgorithm):
             raise InputError(
                 'dqn learns values that exceed 1, so it needs loss = "squared". Set that in its own entry.'
             )
+        super().check(settings, shape)
 
     def bytes_needed(self, settings: Any, shape: Shape, rounds: int) -> int:
         following = min(rounds, settings.window or rounds) * (4 * shape.contexts * shape.features + 12)

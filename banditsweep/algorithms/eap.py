@@ -6,6 +6,7 @@ from banditsweep.algorithms.models.settings import ModelSettings
 from banditsweep.algorithms.policy import Game, Policy
 from banditsweep.algorithms.rules.noise import ParameterNoise
 from banditsweep.algorithms.rules.schedule import ALPHA, BETA, ZETA, NoiseSettings, Schedule, noise_level
+from banditsweep.errors import InputError
 from banditsweep.settings import log_range, setting
 
 
@@ -33,6 +34,9 @@ class EAP(NeuralAlgorithm):
 
     def compose(self, settings: Settings, game: Game) -> Policy:
         everything, is_summed = settings.layers == "all", settings.variance == "summed"
-        return ParameterNoise(
-            Neural(settings, game), game, Schedule.of(settings, game), everything, is_summed
-        )
+        model = Neural(settings, game)
+        if settings.own_network and not everything and not model.network.hidden_weights():
+            raise InputError(
+                'it learns no weights before its last layer, so none would get noise. Set layers = "all".'
+            )
+        return ParameterNoise(model, game, Schedule.of(settings, game), everything, is_summed)

@@ -16,7 +16,8 @@ class EENet(NeuralAlgorithm):
     """Two networks: f₁ learns the reward, f₂ learns r − f₁ from f₁'s gradient. Plays argmax f₁ + f₂.
 
     f₂'s input is f₁'s gradient at decision time, scaled to length 1 and reduced to `projection` numbers.
-    f₂ has the shared model's settings, with the squared loss.
+    f₂ has the shared model's settings, with the squared loss. Beside a network of your own, it has one
+    hidden layer of `width` units.
 
     Source: Ban, Yan, Banerjee and He (2022), with their linear decision rule. The reduction is a fixed
     random projection, so that an input means the same in every round.
@@ -35,6 +36,8 @@ class EENet(NeuralAlgorithm):
         return Greedy(corrected(Neural(settings, game), settings.projection, settings.weight), game)
 
     def bytes_needed(self, settings: Any, shape: Shape, rounds: int) -> int:
-        explorer = Neural.bytes_needed(settings, Shape(shape.arms, settings.projection, "per_arm"), rounds)
+        explorer = Neural.bytes_needed(
+            settings.with_built_in_network(), Shape(shape.arms, settings.projection, "per_arm"), rounds
+        )
         sides = 4 * (settings.projection + 16) * sum(map(sum, Architecture(settings, shape).sizes))
         return super().bytes_needed(settings, shape, rounds) + explorer + sides

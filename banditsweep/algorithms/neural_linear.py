@@ -10,6 +10,7 @@ from banditsweep.algorithms.models.settings import ModelSettings, Steps
 from banditsweep.algorithms.policy import Game, Policy
 from banditsweep.algorithms.rules.thompson import Thompson
 from banditsweep.datasets.problem import Shape
+from banditsweep.errors import InputError
 from banditsweep.settings import log_range, setting
 
 
@@ -41,8 +42,20 @@ class NeuralLinear(NeuralAlgorithm):
     def compose(self, settings: Settings, game: Game) -> Policy:
         return Thompson(LastLayer(Neural(settings, game), settings.ridge, settings.a0, settings.b0), game)
 
+    def check(self, settings: Any, shape: Shape) -> None:
+        if (
+            settings.embedding
+            and settings.own_network
+            and "embedding" not in settings.own_network.arguments.model_fields
+        ):
+            raise InputError(
+                f"embedding cannot add a layer to {settings.network}. Remove it, or give the module an "
+                "argument of that name, with no default."
+            )
+        super().check(settings, shape)
+
     def bytes_needed(self, settings: Any, shape: Shape, rounds: int) -> int:
-        size = settings.hidden_sizes()[-1]
+        size = Architecture(settings, shape).hidden[-1]
         refit = Architecture(settings, shape).bytes_needed(CHUNK, 1) + 64 * size * (size + CHUNK)
         return (
             super().bytes_needed(settings, shape, rounds)

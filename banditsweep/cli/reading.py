@@ -37,6 +37,22 @@ def table(
         str | None, typer.Option(metavar="LABEL", help="Add differences from this algorithm, paired by seed.")
     ] = None,
     at: Annotated[int | None, typer.Option(metavar="ROUND", help="At this round, not the last.")] = None,
+    measure: Annotated[
+        str, typer.Option(metavar="NAME", help="regret, or a recorded diagnostic.")
+    ] = "regret",
+    last: Annotated[
+        int | None,
+        typer.Option(
+            metavar="ROUNDS", help="Only so many last rounds count: their regret, or a diagnostic's mean."
+        ),
+    ] = None,
+    maximize: Annotated[
+        bool | None,
+        typer.Option(
+            "--maximize/--minimize",
+            help="Which way a diagnostic is better; by default as it was tuned, or lower.",
+        ),
+    ] = None,
     winners: Annotated[bool, typer.Option("--winners", help="Show the settings that tuning chose.")] = False,
     across: Annotated[
         bool, typer.Option("--across", help="Show mean rank and regret relative to random, across problems.")
@@ -52,6 +68,9 @@ def table(
         format,
         baseline=baseline,
         at=at,
+        measure=measure,
+        last=last,
+        maximize=maximize,
         winners=winners,
         across=across,
         experiment=experiment,

@@ -18,6 +18,8 @@ from banditsweep import __version__
 from banditsweep.errors import InputError
 from banditsweep.hashing import cache_folder, file_hash, hash_of, stamp_of
 
+LAYOUT = 2  # raise it when entries gain an array or a fact
+
 
 @dataclass(frozen=True)
 class Prepared:
@@ -53,7 +55,7 @@ def cached(recipe: list[Any], prepare: Callable[[Path], Prepared], files: Sequen
     Arrays are mapped read-only. An entry with any damage is made again.
     """
     contents = [file_hash(path) for path in files]
-    key = hash_of(__version__, recipe, contents)[:32]
+    key = hash_of(__version__, LAYOUT, recipe, contents)[:32]
     entry = cache_folder() / "prepared" / key
     if found := _read(entry):
         return found

@@ -3,13 +3,15 @@
 import hashlib
 import json
 from abc import ABC, abstractmethod
-from collections.abc import Collection, Iterator, Sequence
+from collections.abc import Callable, Collection, Iterator, Sequence
 from dataclasses import dataclass
-from functools import lru_cache
+from functools import cached_property, lru_cache
+from itertools import islice
 from typing import ClassVar, Literal
 
 import numpy as np
 
+from banditsweep.datasets.preprocessing import Preprocessing
 from banditsweep.datasets.public.downloads import RawFile
 from banditsweep.datasets.rewards import RewardScale
 from banditsweep.plugins import Plugin
@@ -17,6 +19,7 @@ from banditsweep.settings import Settings, setting
 
 Encoding = Literal["disjoint", "shared", "per_arm"]
 MAX_ARMS = 1_000
+SAMPLE_SEEDS = range(2**63, 2**63 + 8)  # their rewards stand for the problem's; no trial can have them
 
 
 @dataclass(frozen=True)
@@ -75,10 +78,20 @@ class Problem(ABC):
     ending = "at its last row"  # why it stops there
     plugin: Plugin | None = None
     reward_scale: RewardScale | None = None  # where rewards come in the user's own units
+    preprocessing: Preprocessing | None = None  # where contexts are made from raw rows
+    arm_names: Sequence[str] = ()
 
     @abstractmethod
     def blocks(self, seed: int) -> Iterator[Block]:
         """The rounds of `seed`, `shape.block_rounds` at a time. Only the last block may be shorter."""
+
+    @cached_property
+    def reward_range(self) -> tuple[float, float]:
+        """The least and the greatest reward. Where nothing bounds them, those of a sample."""
+        if self.shape.unit_rewards and not self.reward_scale:
+            return 0.0, 1.0
+        sample = sampled_rewards(self.blocks)
+        return float(sample.min()), float(sample.max())
 
     def describe(self, rounds: int, seeds: Sequence[int]) -> list[str]:
         """Sentences that a run should tell its user: how a table was read, how many rounds repeat."""
@@ -87,6 +100,12 @@ class Problem(ABC):
     def caveats(self, rounds: int) -> list[str]:
         """Why regret here may measure something other than learning. A report shows these with its answer."""
         return []
+
+
+def sampled_rewards(blocks_of: Callable[[int], Iterator[Block]]) -> np.ndarray:
+    """[rounds, arms]"""
+    blocks = [block for seed in SAMPLE_SEEDS for block in islice(blocks_of(seed), 2)]
+    return np.concatenate([each.expected if each.rewards is None else each.rewards for each in blocks])
 
 
 class DataSet(Settings):

@@ -8,6 +8,7 @@ from pydantic import ValidationError
 
 from banditsweep.datasets.problem import DataSet
 from banditsweep.errors import InputError, suggest
+from banditsweep.plugins import Plugin
 
 _CLASSES = {
     "shuttle": "public.classification.Shuttle",
@@ -19,6 +20,7 @@ _CLASSES = {
     "digits": "public.classification.Digits",
     "breast_cancer": "public.classification.BreastCancer",
     "table": "table.Table",
+    "arrays": "arrays.Arrays",
     "yelp": "public.yelp.Yelp",
     "movielens": "ratings.MovieLens",
     "ratings": "ratings.Ratings",
@@ -30,12 +32,12 @@ NAMES = tuple(_CLASSES)
 Kind = TypeVar("Kind", bound=DataSet)
 
 
-def resolve(use: str, base: Path) -> type[DataSet]:
+def resolve(use: str | Plugin, base: Path) -> type[DataSet]:
     """The built-in problem `use`, or the simulator that it names, with files relative to `base`."""
-    if use in _CLASSES:
+    if isinstance(use, str) and use in _CLASSES:
         module, name = _CLASSES[use].rsplit(".", 1)
         return getattr(import_module(f"{__package__}.{module}"), name)
-    if ":" in use or use.endswith(".py"):
+    if isinstance(use, Plugin) or ":" in use or use.endswith(".py"):
         from banditsweep.datasets.simulator import simulator
 
         return simulator(use, base)

@@ -1,14 +1,18 @@
 """Problems in which a round is a row of a table."""
 
 from collections.abc import Iterator, Sequence
-from typing import Literal
+from dataclasses import asdict
+from functools import cached_property
+from typing import Any
 
 import numpy as np
+from threadpoolctl import threadpool_limits
 
 from banditsweep.datasets.cache import Prepared
-from banditsweep.datasets.problem import Block, OneContext, Problem, Shape, one_pays
+from banditsweep.datasets.preprocessing import Preprocessing
+from banditsweep.datasets.problem import Block, Encoding, OneContext, Problem, Shape, one_pays
 from banditsweep.datasets.rewards import RewardScale
-from banditsweep.datasets.scaling import Scaling, principal_components, scale
+from banditsweep.datasets.scaling import Scaling, principal_axes, project, scale
 from banditsweep.errors import InputError
 from banditsweep.seeding import generator
 from banditsweep.settings import setting
@@ -31,14 +35,37 @@ class RowSet(OneContext):
         0, "After scaling, keep this many principal components; 0 keeps the features", ge=0
     )
 
-    def scaled(self, features: np.ndarray, commonest: Sequence[float] = ()) -> np.ndarray:
-        """Raw [rows, features] as the policies get them. `commonest` is as for `scale`."""
-        if self.components > features.shape[1]:
+    def prepared(
+        self,
+        features: np.ndarray,
+        payoffs: np.ndarray,
+        facts: dict[str, Any],
+        raw: dict[str, Any],
+        commonest: Sequence[float] = (),
+    ) -> Prepared:
+        """For `Rows`, from unscaled [rows, …, features] and either labels or rewards.
+
+        `raw` says how a raw row became these features: see `Preprocessing`. `commonest` is as for `scale`.
+        """
+        if self.components > features.shape[-1]:
             raise InputError(
-                f"components = {self.components}, but there are only {features.shape[1]} features."
+                f"components = {self.components}, but there are only {features.shape[-1]} features."
             )
-        features = scale(features, self.scaling, commonest)
-        return principal_components(features, self.components) if self.components else features
+        scaled, fitted = scale(features.reshape(-1, features.shape[-1]), self.scaling, commonest)
+        arrays = {"labels" if payoffs.ndim == 1 else "rewards": payoffs, "fitted": fitted}
+        if self.components:
+            arrays["mean"], arrays["axes"] = axes = principal_axes(scaled, self.components)
+            with threadpool_limits(1):
+                scaled = project(scaled, *axes)
+        facts = facts | {"preprocessing": raw | {"scaling": self.scaling}}
+        return Prepared(arrays | {"features": scaled.reshape(*features.shape[:-1], -1)}, facts)
+
+
+def reward_facts(rewards: np.ndarray, rescales: bool) -> tuple[np.ndarray, dict[str, Any]]:
+    """The user's [rows, arms] as `Rows` takes them, and what it has to know of them."""
+    scale = asdict(RewardScale.of(rewards, may_clip=True)) if rescales else None
+    rewards = rewards if rescales else rewards.astype(np.float32)
+    return rewards, {"reward_scale": scale, "unit_rewards": bool(rewards.min() >= 0 and rewards.max() <= 1)}
 
 
 class Rows(Problem):
@@ -50,7 +77,7 @@ class Rows(Problem):
     def __init__(
         self,
         prepared: Prepared,
-        encoding: Literal["disjoint", "shared"],
+        encoding: Encoding,
         repeat: bool,
         fingerprint: str,
         notes: Sequence[str] = (),
@@ -58,7 +85,13 @@ class Rows(Problem):
         self.features = prepared.arrays["features"]
         self.labels = prepared.arrays.get("labels")
         self.rewards = prepared.arrays.get("rewards")
-        self.arm_names: list[str] = prepared.facts["arms"]
+        self.arm_names = prepared.facts["arms"]
+        fitted = {
+            name: each
+            for name, each in prepared.arrays.items()
+            if name not in ("features", "labels", "rewards")
+        }
+        self.preprocessing = Preprocessing(prepared.facts["preprocessing"], fitted)
         self.notes = list(notes)
         self.fingerprint = fingerprint
         self.length = None if repeat else len(self.features)
@@ -67,11 +100,15 @@ class Rows(Problem):
             self.notes += self.reward_scale.describe()
         self.shape = Shape(
             len(self.arm_names),
-            self.features.shape[1],
+            self.features.shape[-1],
             encoding,
             one_pays=self.labels is not None,
             unit_rewards=bool(scale) or prepared.facts.get("unit_rewards", True),
         )
+
+    @cached_property
+    def reward_range(self) -> tuple[float, float]:
+        return (0.0, 1.0) if self.rewards is None else (float(self.rewards.min()), float(self.rewards.max()))
 
     def blocks(self, seed: int) -> Iterator[Block]:
         size = self.shape.block_rounds

@@ -6,14 +6,13 @@ from collections.abc import Callable, Iterator, Sequence
 from contextlib import suppress
 from copy import deepcopy
 from dataclasses import astuple
-from itertools import islice
 from pathlib import Path
 from typing import Any, ClassVar, Literal
 
 import numpy as np
 
 from banditsweep.datasets.generated import MAX_REWARD, NOISE_HELP, Draws, with_noise
-from banditsweep.datasets.problem import MAX_ARMS, Block, DataSet, Problem, Shape
+from banditsweep.datasets.problem import MAX_ARMS, Block, DataSet, Problem, Shape, sampled_rewards
 from banditsweep.datasets.rewards import RESCALE_HELP, RewardScale
 from banditsweep.errors import InputError
 from banditsweep.hashing import file_hash, hash_of
@@ -29,7 +28,6 @@ from banditsweep.settings import setting
 
 Copy = tuple[Callable[..., Any], Reads]  # of the function, with what its modules have read
 PROBE_ROUNDS = 3
-SCALE_SEEDS = range(2**63, 2**63 + 8)  # their rewards set the scale; no trial can have them
 _CONTRACT = "(contexts [n, arms, features], expected rewards [n, arms])"
 
 
@@ -62,10 +60,10 @@ class Simulator(DataSet):
             return Simulated(self.plugin, arguments, self.reward_noise, bernoulli, rescales, fingerprint)
 
 
-def simulator(use: str, base: Path) -> type[DataSet]:
-    """The settings class of the function that `use` names."""
-    plugin = Plugin.find(use, base)
-    function = plugin.load()
+def simulator(given: str | Plugin, base: Path) -> type[DataSet]:
+    """The settings class of the function that is given, or named."""
+    plugin = Plugin.find(given, base)
+    use, function = plugin.use, plugin.load()
     parameters = inspect.signature(function).parameters if callable(function) else {}
     if inspect.isclass(function) or len(parameters) < 2:
         raise InputError(f"{use} must be a function (rng, n, **settings) that returns {_CONTRACT}.")
@@ -113,10 +111,7 @@ class Simulated(Problem):
         )  # what it gives shows a change in any file or library that it reads
         self.fingerprint = hash_of(fingerprint, first.contexts, first.expected)
         if rescales:
-            blocks = [block for seed in SCALE_SEEDS for block in islice(self._blocks(copy, seed), 2)]
-            sample = np.concatenate(
-                [each.expected if each.rewards is None else each.rewards for each in blocks]
-            )
+            sample = sampled_rewards(lambda seed: self._blocks(copy, seed))
             self.reward_scale = RewardScale.of(sample, may_clip=False)
             self.fingerprint = hash_of(self.fingerprint, astuple(self.reward_scale))
 

@@ -2,14 +2,15 @@
 
 import numpy as np
 
-from banditsweep.algorithms.kernels.arrays import Arms, Doubles2, Floats, Floats3, Integers2
+from banditsweep.algorithms.kernels.arrays import Arms, Doubles2, Flags, Floats, Floats3, Integers2
 from banditsweep.algorithms.kernels.part import Part, compiled
 from banditsweep.algorithms.kernels.system import clock
-from banditsweep.algorithms.policy import DIVERGED, Policy, Round
+from banditsweep.algorithms.policy import DIVERGED, EVERY_ARM, Policy, Round
 
 
 class Loop(Part):
     policy: Policy
+    offered: Flags  # in every round; empty, so all
     decisions: int  # made so far
     is_waiting: bool  # the policy, for `catch_up`
     has_diverged: bool
@@ -17,7 +18,7 @@ class Loop(Part):
     select_seconds: float
 
     def __init__(self, policy: Policy, times_selects: bool) -> None:
-        self.policy, self.times_selects = policy, times_selects
+        self.policy, self.times_selects, self.offered = policy, times_selects, EVERY_ARM
 
     @compiled
     def play(self, contexts: Floats3, items: Integers2, rewards: Doubles2, arms: Arms) -> None:
@@ -26,7 +27,7 @@ class Loop(Part):
         """
         policy, first, times_selects, played = self.policy, self.decisions + 1, self.times_selects, 0
         for played in range(len(arms)):
-            round = Round(first + played, contexts[played], items[played])
+            round = Round(first + played, contexts[played], items[played], self.offered)
             start = self.now() if times_selects else 0.0
             arms[played] = arm = policy.select(round)
             if times_selects:

@@ -1,18 +1,24 @@
-"""Playing trials, one after another, each from its first round to its last."""
+"""Playing trials, one after another, each to its last round."""
 
 from collections.abc import Callable, Iterator, Sequence
+from contextlib import ExitStack, suppress
+from dataclasses import replace
 
 import numpy as np
 
 from banditsweep.algorithms.kernels.part import link
 from banditsweep.algorithms.kernels.system import clock
+from banditsweep.algorithms.policy import Game, Policy
 from banditsweep.engine.feed import Feed
 from banditsweep.engine.loop import GpuLoop, Loop, Scorer
+from banditsweep.engine.recipe import Recipe
 from banditsweep.engine.recording import Recorder
+from banditsweep.engine.saving import Keeper, Saved
 from banditsweep.engine.trial import Setup, Trial
 from banditsweep.outcome import Outcome
-from banditsweep.plugins import Reads, explain
+from banditsweep.plugins import explain
 from banditsweep.plugins.isolation import free_old_copies, isolated, seed_global_generators
+from banditsweep.plugins.own_state import Unsaveable
 
 STRETCH_SECONDS = 0.05  # for which the loop plays on before Python has a look
 STRETCH_GROWTH = 16  # also the rounds in the first
@@ -31,23 +37,21 @@ def play(
         if feed is None or (feed.problem, feed.seed) != (setup.problem, seed):
             feed = Feed(setup.problem, seed, is_shared=following is not None and following.seed == seed)
         place = device if setup.algorithm.has_network else "cpu"
-        imports = (*setup.algorithm.imports, "torch") if place != "cpu" else setup.algorithm.imports
+        imports = setup.imports + ("torch",) * (place != "cpu")
         if not (imports or setup.plugins):
-            yield _played(setup, feed, place, progress)
+            yield _played(trial, feed, place, progress)
             continue
-        with (
-            isolated(imports),
-            Reads(setup.algorithm.plugin, setup.settings.model_dump()).watching() as reads,
-        ):
+        with isolated(imports), ExitStack() as watch:
+            reads = setup.algorithm.watching(setup.settings, watch)
             seed_global_generators(seed)
-            outcome = _played(setup, feed, place, progress)
+            outcome = _played(trial, feed, place, progress)
         outcome.inputs = reads.inputs()
         free_old_copies()
         yield outcome
 
 
-def _played(setup: Setup, feed: Feed, device: str, progress: Callable[[int], None] | None) -> Outcome:
-    stretches = _stretches(setup, feed, device)
+def _played(trial: Trial, feed: Feed, device: str, progress: Callable[[int], None] | None) -> Outcome:
+    stretches = _stretches(trial, feed, device)
     while True:
         try:
             reached = next(stretches)
@@ -59,18 +63,42 @@ def _played(setup: Setup, feed: Feed, device: str, progress: Callable[[int], Non
             progress(reached)
 
 
-def _stretches(setup: Setup, feed: Feed, device: str) -> Iterator[int | Outcome]:
+def _started(trial: Trial, game: Game) -> tuple[Policy, Keeper | None, Outcome | None]:
+    """Also returns the shorter trial that it goes on from, if it does."""
+    setup = trial.setup
+    policy = setup.algorithm.build(setup.settings, game)
+    keeper = Keeper(policy) if setup.saves or trial.shorter else None
+    if keeper and trial.shorter:
+        try:
+            keeper.restore(Saved.from_bytes(trial.shorter.policy or b"", "Its state"))
+        except Exception:  # the user's pickle may fail in any way, and round 1 leads to the same result
+            if keeper.own:
+                seed_global_generators(game.seed)
+            return _started(replace(trial, shorter=None), game)
+    return policy, keeper, trial.shorter
+
+
+def _stretches(trial: Trial, feed: Feed, device: str) -> Iterator[int | Outcome]:
     """The rounds finished after each stretch of the loop, and at last the outcome."""
+    setup, game = trial.setup, trial.setup.game(trial.seed, device)
     algorithm, problem, total = setup.algorithm, setup.problem, setup.rounds
-    policy = algorithm.build(setup.settings, problem.shape, feed.seed, device)
+    policy, keeper, shorter = _started(trial, game)
     policy.make_room(total)
     loop = (Loop if device == "cpu" else GpuLoop)(policy, times_selects=setup.solo)
     arms, scorer, recorder = np.empty(total, np.int32), Scorer(total), Recorder(setup.record, total)
+    done, stretch, seconds, first = 0, STRETCH_GROWTH, 0.0, 0
+    if shorter and shorter.arms is not None:
+        done = loop.decisions = len(shorter.arms)
+        arms[:done], seconds, loop.select_seconds = (
+            shorter.arms,
+            shorter.seconds or 0.0,
+            shorter.select_seconds or 0.0,
+        )
+        recorder.go_on(shorter.recordings, done)
     link()
     now = clock if device == "cpu" else loop.now
-    done, stretch, seconds = 0, STRETCH_GROWTH, 0.0
     for contexts, items, expected, paid in feed:
-        first, last = done, min(total, done + len(paid))
+        last = min(total, first + len(paid))
         rewards = np.ascontiguousarray(
             algorithm.as_learned(paid, problem.reward_scale, setup.settings), float
         )
@@ -90,7 +118,7 @@ def _stretches(setup: Setup, feed: Feed, device: str) -> Iterator[int | Outcome]
             if done < total:
                 yield done
         scorer.add(first, arms[first:last], expected, paid)
-        if done == total:
+        if (first := last) == total:
             break
     else:
         raise ValueError(f"the data ends after {done:,} of {total:,} rounds")
@@ -108,7 +136,25 @@ def _stretches(setup: Setup, feed: Feed, device: str) -> Iterator[int | Outcome]
         rewards=scorer.rewards,
         regrets=scorer.regrets,
         recordings=recorder.recordings,
+        policy=_saved(setup, game, keeper) if keeper and setup.saves else None,
     )
+
+
+def _saved(setup: Setup, game: Game, keeper: Keeper) -> bytes | None:
+    if setup.keeps_policy:
+        problem, saved = setup.problem, keeper.save(setup.rounds, setup.rounds)
+        recipe = Recipe(
+            setup.algorithm,
+            setup.settings,
+            game,
+            problem.reward_scale,
+            problem.preprocessing,
+            problem.arm_names,
+        )
+        return replace(saved, recipe=recipe.written()).to_bytes()
+    with suppress(Unsaveable):  # then the longer trial starts from round 1
+        return keeper.save(setup.rounds, setup.rounds).to_bytes()
+    return None
 
 
 def _diverged(round: int) -> Outcome:

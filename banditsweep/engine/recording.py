@@ -1,9 +1,11 @@
 """Takes the diagnostics that `record` asks for."""
 
+from dataclasses import replace
 from functools import lru_cache
 
 import numpy as np
 
+from banditsweep.algorithms.models.network.replay import grown
 from banditsweep.algorithms.policy import Policy
 from banditsweep.errors import InputError
 from banditsweep.outcome import Recording
@@ -26,10 +28,24 @@ def recorded_numbers(record: dict[str, int], rounds: int) -> int:
 
 
 class Recorder:
+    due: int  # the next round after which to call `take`
+
     def __init__(self, record: dict[str, int], rounds: int) -> None:
         self._record, self._rounds = record, rounds
         self.recordings: dict[str, Recording] = {}
-        self.due = min(record.values()) if record else rounds + 1  # the next round after which to call `take`
+        self._wait(0)
+
+    def go_on(self, earlier: dict[str, Recording], round: int) -> None:
+        """From the recordings of the same trial up to `round`."""
+        for name, recording in earlier.items():
+            table = grown(recording.values, self._rounds // recording.every)
+            self.recordings[name] = replace(recording, values=table)
+        self._wait(round)
+
+    def _wait(self, round: int) -> None:
+        self.due = min(
+            (round - round % every + every for every in self._record.values()), default=self._rounds + 1
+        )
 
     @np.errstate(all="ignore")  # the trial may be about to diverge
     def take(self, policy: Policy, round: int) -> None:
@@ -47,7 +63,7 @@ class Recorder:
             self.recordings[name].values[round // every - 1] = (
                 sketch(values) if len(values) > EXACT_PARAMETERS else values
             )
-        self.due = min(round - round % every + every for every in self._record.values())
+        self._wait(round)
 
 
 def sketch(vector: np.ndarray) -> np.ndarray:

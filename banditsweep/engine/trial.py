@@ -3,10 +3,15 @@
 from dataclasses import dataclass
 
 from banditsweep.algorithms.algorithm import Algorithm
+from banditsweep.algorithms.policy import Game
 from banditsweep.datasets.problem import Problem
 from banditsweep.engine.recording import recorded_numbers
+from banditsweep.outcome import Outcome
 from banditsweep.plugins import Plugin
 from banditsweep.settings import Settings
+
+MOST_RUNG_BYTES = 128 << 20  # a larger policy starts again at each rung
+MOST_KEPT_BYTES = 1 << 30
 
 
 @dataclass(frozen=True, slots=True, eq=False)
@@ -20,18 +25,49 @@ class Setup:
     solo: bool  # choosing and updating are timed apart
     record: dict[str, int]  # only what this algorithm offers
     label: str  # for messages, such as "ead on shuttle"
+    # These two change no result, so they are no part of a trial's id.
+    keeps_policy: bool = False  # in the store
+    may_go_on: bool = False  # its state is wanted for a later rung
+
+    @property
+    def saves(self) -> bool:
+        return self.keeps_policy or (
+            self.may_go_on and self.can_go_on and self.policy_bytes() <= MOST_RUNG_BYTES
+        )
+
+    @property
+    def can_go_on(self) -> bool:
+        """A policy that is told its rounds may play the first ones differently in a longer trial."""
+        return "rounds" not in self.algorithm.told
+
+    @property
+    def imports(self) -> tuple[str, ...]:
+        return self.algorithm.imports_under(self.settings)
+
+    def game(self, seed: int, device: str) -> Game:
+        told = self.algorithm.told
+        return Game(
+            self.problem.shape,
+            seed,
+            device,
+            rounds=self.rounds if "rounds" in told else None,
+            reward_range=self.problem.reward_range if "reward_range" in told else None,
+        )
+
+    def policy_bytes(self) -> int:
+        return self.algorithm.bytes_needed(self.settings, self.problem.shape, self.rounds)
 
     @property
     def plugins(self) -> list[Plugin]:
         """The user's code that runs in it."""
-        return [each for each in (self.algorithm.plugin, self.problem.plugin) if each]
+        return [*self.algorithm.plugins_under(self.settings), *filter(None, [self.problem.plugin])]
 
     def bytes_needed(self) -> int:
         """Roughly, for one trial. Raises `InputError` if it would record too much."""
         shape = self.problem.shape
         block = 16 * shape.block_rounds * (shape.features * shape.contexts + 4 * shape.arms)
         results = 32 * self.rounds + 8 * recorded_numbers(self.record, self.rounds)
-        return self.algorithm.bytes_needed(self.settings, shape, self.rounds) + block + results
+        return (3 if self.saves else 1) * self.policy_bytes() + block + results
 
 
 @dataclass(frozen=True, slots=True, eq=False)
@@ -39,3 +75,4 @@ class Trial:
     id: str
     setup: Setup
     seed: int
+    shorter: Outcome | None = None  # of the same trial at fewer rounds, with the `policy` to go on from

@@ -87,7 +87,9 @@ class Backlog:
     def group(self, setup: Setup) -> Group:
         """Raises `InputError` if one trial of it cannot fit in a worker's memory."""
         if self._last is None or self._last[0] is not setup:
-            family = setup.algorithm.fingerprint, setup.problem.fingerprint
+            algorithm = setup.algorithm  # a task has one, which reads the settings of all its trials
+            networks = (id(algorithm), dict(setup.settings)["network"]) if algorithm.networks else ()
+            family = algorithm.fingerprint, setup.problem.fingerprint, *networks
             if (key := (*family, setup.rounds)) not in self._groups:
                 needs_gpu = self._options.device == "cuda" and setup.algorithm.has_network
                 self._groups[key] = Group(setup.rounds, self._paces.setdefault(family, Pace()), needs_gpu)

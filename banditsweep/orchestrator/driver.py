@@ -17,7 +17,8 @@ from banditsweep.orchestrator.messages import Advanced, Pool
 from banditsweep.orchestrator.options import Options, duration_text
 from banditsweep.orchestrator.progress import Progress
 from banditsweep.orchestrator.publisher import Publisher
-from banditsweep.orchestrator.reuse import Reuse
+from banditsweep.orchestrator.resuming import Resumer
+from banditsweep.orchestrator.reuse import Reuse, Stored
 from banditsweep.orchestrator.saver import Saver
 from banditsweep.orchestrator.scheduler import Scheduler
 from banditsweep.orchestrator.tally import Tally
@@ -39,7 +40,9 @@ class Driver:
         self._options, self._progress = options, progress
         self._on_cluster = pools.is_on_cluster(options)
         self._backlog = Backlog(options)
-        self._scheduler = Scheduler(self._backlog, options, progress, self._on_cluster)
+        self._scheduler = Scheduler(
+            self._backlog, options, progress, self._on_cluster, lambda trials: self._resumer.started(trials)
+        )
         self._tally = Tally(progress)
         self._writer = Writer(folder)
         self._ledger = InputLedger(plan.base, plan.plugins)
@@ -85,7 +88,7 @@ class Driver:
         for trial_id in self._plan.redone_before():
             reuse.withdraw(trial_id)
         self._take()
-        stored = ChainMap(*(store.trials for store in (reuse.own, *reuse.others)))
+        stored = ChainMap(*(store.trials for store in reuse.stores))
         for note in self._plan.upgrade_notes(stored):
             self._progress.inform(note)
 
@@ -94,10 +97,12 @@ class Driver:
             self._publisher.begin(will_change=any(store.taken for store in self._reuse.others))
             return
         done = f" ({self._tally.reused:,} already done)" if self._tally.reused else ""
+        self._resumer = Resumer(self._reuse, self._options.device)
         self._progress.inform(f"Running {trials:,} trial{'s' * (trials != 1)}{done} into {self._folder.url}")
         with (
             closing(pools.open_pool(self._options, trials, self._on_advance)) as pool,
             closing(self._progress),
+            closing(self._resumer),
         ):
             # A cluster that cannot serve leaves an earlier sweep's tables and report as they were.
             while self._on_cluster and not (
@@ -125,6 +130,7 @@ class Driver:
                 self._scheduler.handle(event, self._record)
         if self._tally.computed > computed:
             self._take()
+            self._resumer.drop(self._plan.take_dropped())
             if self._options.workers != 0:
                 self._scheduler.feed(pool)  # before anything slow
         self._show()
@@ -133,6 +139,7 @@ class Driver:
         """Settle or queue each trial that the plan knows of, until it waits on one that is not finished."""
         plan, stored_here = self._plan, self._reuse.own.trials
         while trials := plan.take():
+            to_measure: dict[str, Stored] = {}
             for trial in trials:
                 is_reported, is_wanted = plan.is_reported(trial.id), plan.wants(trial.id)
                 if plan.redoes(trial.id):
@@ -149,7 +156,12 @@ class Driver:
                     continue
                 # An old failure outside --only stands, so that its study ends as it did before.
                 if stored := stored or stored_here.get(trial.id):
-                    plan.tell(trial.id, stored.regret, stored.error)
+                    if stored.error is None and plan.is_measured(trial):
+                        to_measure[trial.id] = stored
+                    else:
+                        plan.tell(trial.id, stored.regret, stored.error)
+            for trial_id, measured in self._reuse.measured(to_measure, plan.measures).items():
+                plan.tell(trial_id, to_measure[trial_id].regret, None, measured)
         for news in self._reuse.news():
             self._progress.inform(news)
 
@@ -161,7 +173,10 @@ class Driver:
     def _record(self, trial: Trial, outcome: Outcome, machine: Machine) -> None:
         setup, is_reported = trial.setup, self._plan.is_reported(trial.id)
         settings = self._settings_text(setup)
-        self._ledger.hold(inputs := self._ledger.text(setup, outcome.inputs))
+        self._ledger.hold(inputs := self._ledger.text(setup, outcome.inputs, self._resumer.finished(trial)))
+        if outcome.policy and not setup.keeps_policy:
+            self._resumer.hold(trial, outcome, inputs)
+            outcome.policy = None
         self._withdraw()
         self._writer.add(
             trial.id,
@@ -172,7 +187,12 @@ class Driver:
             inputs=inputs,
             machine=machine,
         )
-        self._plan.tell(trial.id, outcome.regret, outcome.error)
+        measured = {}
+        if outcome.regrets is not None and self._plan.is_measured(trial):
+            measured = {
+                m: m.of(outcome.regrets, outcome.recordings, setup.rounds) for m in self._plan.measures
+            }
+        self._plan.tell(trial.id, outcome.regret, outcome.error, measured)
         self._tally.count(trial, outcome, machine, is_reported)
 
     def _on_advance(self, event: Advanced) -> None:

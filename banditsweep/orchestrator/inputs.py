@@ -33,8 +33,8 @@ class InputLedger:
         for name in {name for plugin in plugins for name in plugin.imports} & sys.modules.keys():
             self._check_loaded(name)
 
-    def text(self, setup: Setup, inputs: Inputs | None) -> str:
-        """The store's `inputs` column."""
+    def text(self, setup: Setup, inputs: Inputs | None, earlier: str = "") -> str:
+        """The store's `inputs` column. `earlier` is that of the shorter trial that this one went on from."""
         if inputs is None:
             return NONE
         record = {"code": {_key(each): self._folders[_key(each)] for each in setup.plugins}}
@@ -49,6 +49,15 @@ class InputLedger:
                 ("files", self._relative(path)) if path.is_absolute() else ("working", path.as_posix())
             )
             record.setdefault(root, {})[name] = state
+        for key, states in json.loads(earlier or NONE).items():
+            now = record.get(key, {})
+            record[key] = states | now
+            for name in (
+                name
+                for name in states.keys() & now.keys()
+                if key in self._roots and states[name] != now[name]
+            ):
+                record[key][name] = REWRITTEN if REWRITTEN in (states[name], now[name]) else CHANGED
         return json.dumps(record, sort_keys=True, separators=(",", ":"))
 
     def change(self, text: str) -> str:

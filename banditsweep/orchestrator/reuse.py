@@ -1,19 +1,23 @@
 """The trials that a run need not compute: those of its own store, and of the folders given to `--reuse`."""
 
 from collections import Counter, defaultdict
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
+from functools import cached_property
 from pathlib import Path
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 from banditsweep.engine.trial import Trial
 from banditsweep.errors import InputError
+from banditsweep.measure import Measure
 from banditsweep.orchestrator.inputs import InputLedger
+from banditsweep.outcome import Outcome
 from banditsweep.results import wording
 from banditsweep.results.store import Folder, layout
-from banditsweep.results.store.folder import as_list, counted, file_name
+from banditsweep.results.store.folder import as_list, counted, file_name, recordings
 
 UNRECORDED = "an earlier version of banditsweep did not record what their code reads"
 REDONE = "--redo asks for it"
+UNKEPT = "they were run without keep_policies"
 
 
 class Stored(NamedTuple):
@@ -41,6 +45,8 @@ class Holdings:
         self.trials = dict(zip(ids, map(Stored, *(as_list(index[n]) for n in Stored._fields)), strict=True))
         names: dict[str, str] = {}  # one string for each file, not for each trial
         self.files = {i: names.setdefault(f, f) for i, f in zip(ids, index["file"].to_pylist(), strict=True)}
+        kept = index.select(["trial_id", "rounds"]).filter(index["has_policy"])
+        self.kept: dict[str, int] = dict(zip(*kept.to_pydict().values(), strict=True))  # rounds, by id
         self.taken: list[str] = []
         self.copied = 0  # how many of `taken` have gone to the saver
 
@@ -50,7 +56,30 @@ class Holdings:
         if stored and not stored.inputs and trial.setup.plugins:
             self.reasons[trial.id] = UNRECORDED
             return None
+        if stored and stored.error is None and trial.setup.keeps_policy and trial.id not in self.kept:
+            self.reasons[trial.id] = UNKEPT
+            return None
         return stored if stored and (stored.error is None or (stored.diverged and not is_reported)) else None
+
+    def kept_outcome(self, trial_id: str) -> Outcome:
+        """As much of it as a longer trial goes on from."""
+        numbers = ["seconds", "select_seconds"]
+        [(_, row)] = self.cells([trial_id], [*numbers, "arms", "recordings", "policy"])
+        return Outcome(
+            **{name: row[name].as_py() for name in (*numbers, "policy")},
+            arms=row["arms"].values.to_numpy(),
+            recordings=recordings(row["recordings"]),
+        )
+
+    def cells(self, trial_ids: Sequence[str], columns: Sequence[str]) -> Iterator[tuple[str, dict[str, Any]]]:
+        index = self.index.take([self._rows[each] for each in trial_ids])
+        for table in self.folder.curves(index, trial_ids, columns):
+            for row, trial_id in enumerate(table["trial_id"].to_pylist()):
+                yield trial_id, {name: table[name][row] for name in columns}
+
+    @cached_property
+    def _rows(self) -> dict[str, int]:
+        return {trial_id: row for row, trial_id in enumerate(self.index["trial_id"].to_pylist())}
 
 
 class Reuse:
@@ -59,24 +88,44 @@ class Reuse:
     ) -> None:
         self.own = Holdings(folder, ledger)
         self.others = [Holdings(other, ledger) for other in others]
+        self.stores = [self.own, *self.others]
         self.withdrawing: list[str] = []  # trials that the store has yet to be told no longer count
         self._ledger, self._say = ledger, say
         self._damaged: dict[str, bool] = {}
         self._again: dict[str, Counter[str]] = defaultdict(Counter)
 
     def find(self, trial: Trial, is_reported: bool) -> Stored | None:
-        stores = [self.own, *self.others]
-        if redone := [store for store in stores if trial.id in store.withdrawn]:
-            # What the others hold may be from before it was withdrawn.
-            stores = [self.own] if self.own in redone else [self.own, *redone]
-        for store in stores:
-            stored = store.final(trial, is_reported)
-            if stored and (store is self.own or self._is_sound(store, store.files[trial.id])):
+        for store in self.sources_of(trial.id):
+            if stored := store.final(trial, is_reported):
                 self._ledger.hold(stored.inputs)
                 if store is not self.own:
                     store.taken.append(trial.id)
                 return stored
         return None
+
+    def sources_of(self, trial_id: str) -> Iterator[Holdings]:
+        """The stores that have it, and may be believed."""
+        stores = self.stores
+        if redone := [store for store in stores if trial_id in store.withdrawn]:
+            # What the others hold may be from before it was withdrawn.
+            stores = [self.own] if self.own in redone else [self.own, *redone]
+        for store in stores:
+            if trial_id in store.trials and (
+                store is self.own or self._is_sound(store, store.files[trial_id])
+            ):
+                yield store
+
+    def measured(
+        self, found: Mapping[str, Stored], measures: Sequence[Measure]
+    ) -> dict[str, dict[Measure, float]]:
+        """Of successes that `find` has given, by id."""
+        values = {}
+        for store in self.stores:
+            ids = [trial_id for trial_id, stored in found.items() if store.trials.get(trial_id) is stored]
+            for trial_id, row in store.cells(ids, ["regrets", "recordings"]) if ids else ():
+                regrets, recorded = row["regrets"].values.to_numpy(), recordings(row["recordings"])
+                values[trial_id] = {each: each.of(regrets, recorded, len(regrets)) for each in measures}
+        return values
 
     def withdraw(self, trial_id: str, reason: str = REDONE) -> None:
         """Its stored results count no more, so a run that is cut short leaves no old seeds beside new."""

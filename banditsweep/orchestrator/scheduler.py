@@ -3,7 +3,7 @@
 import itertools
 import math
 import time
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace
 
 from banditsweep.engine.trial import Trial
@@ -49,9 +49,17 @@ class Running:
 
 
 class Scheduler:
-    def __init__(self, backlog: Backlog, options: Options, progress: Progress, on_cluster: bool) -> None:
+    def __init__(
+        self,
+        backlog: Backlog,
+        options: Options,
+        progress: Progress,
+        on_cluster: bool,
+        started: Callable[[Sequence[Trial]], Sequence[Trial]] = list,
+    ) -> None:
+        """`started` gives a task's trials, or its first ones, as a worker is to get them."""
         self._backlog, self._options, self._progress = backlog, options, progress
-        self._on_cluster = on_cluster
+        self._on_cluster, self._started = on_cluster, started
         self._running: dict[int, Running] = {}
         self._ids = itertools.count()
         self._nodes: set[Node] | None = None
@@ -146,7 +154,7 @@ class Scheduler:
         )
         job = Job(next(self._ids), gpu, memory, options.memory, options.time_limit, self._report_every)
         self._running[job.id] = Running(job, task)
-        pool.submit(job, task.trials)
+        pool.submit(job, self._started(task.trials))
 
     def _count_workers(self, nodes: tuple[Node, ...]) -> None:
         self._nodes, needs_gpu = set(nodes), self._backlog.needs_gpu

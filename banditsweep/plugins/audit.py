@@ -13,9 +13,8 @@ from typing import Any, Protocol
 from urllib.parse import unquote, urlsplit
 
 from banditsweep.plugins.packages import RELEASED
-from banditsweep.plugins.sources import library_folders
+from banditsweep.plugins.sources import PRIVATE_PREFIX, library_folders
 
-PRIVATE_PREFIX = "_banditsweep_plugin_"  # of the packages that plug-ins are imported under
 _DATABASE, _MENTION, _PROBE = "sqlite3.connect", "banditsweep.mention", "banditsweep.probe"
 _LISTINGS = ("os.listdir", "os.scandir")
 _PROCESSES = ("subprocess.Popen", "os.system")

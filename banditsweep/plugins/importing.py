@@ -16,12 +16,12 @@ from importlib.util import spec_from_file_location
 from types import CodeType, ModuleType
 from typing import Any
 
-from banditsweep.plugins.audit import PRIVATE_PREFIX
-from banditsweep.plugins.sources import Module, is_shared
+from banditsweep.plugins.sources import PRIVATE_PREFIX, Module, is_shared
 
 _PRIVATE_NAME = re.compile(rf"{PRIVATE_PREFIX}[0-9a-f]+\.?")
 # Copies of the user's modules, like the global random generators, are the whole process's.
 one_thread_at_a_time = threading.RLock()
+lines_of_objects: dict[str, str] = {}  # by `place_in`: code that came by value has no file to show
 
 
 @cache
@@ -100,6 +100,15 @@ def import_from(package: str, modules: Mapping[str, Module], name: str) -> Modul
     return importlib.import_module(f"{package}.{name}")
 
 
+def place_in(code: CodeType, number: int) -> str:
+    return f"{code.co_qualname}, line {number}"
+
+
+def public_name(text: str) -> str:
+    """Without the private packages."""
+    return _PRIVATE_NAME.sub("", text)
+
+
 def explain(error: BaseException) -> str:
     """The error's type and message, then the last line of a plug-in's own code that led to it, if any did."""
     place = ""
@@ -109,5 +118,8 @@ def explain(error: BaseException) -> str:
         if module and module.source and module.filename == frame.f_code.co_filename:
             line = module.source.split("\n")[(number or 1) - 1].strip()
             place = f"\n  at {module.filename}, line {number}: {line}"
-    message = _PRIVATE_NAME.sub("", str(error))
+        elif not module and name.startswith(PRIVATE_PREFIX):  # it was given as an object
+            where = place_in(frame.f_code, number)
+            place = f"\n  at {where}: {lines_of_objects.get(where, '')}"
+    message = public_name(str(error))
     return type(error).__name__ + (f": {message}" if message else "") + place

@@ -7,6 +7,7 @@ from collections.abc import Iterable, Iterator
 from contextlib import ExitStack, contextmanager
 from functools import lru_cache
 from importlib import import_module
+from typing import Any
 
 import numpy as np
 import psutil
@@ -47,12 +48,32 @@ def isolated(imports: Iterable[str] = (), *, borrows_generators: bool = True) ->
 @contextmanager
 def borrowed_generators() -> Iterator[None]:
     """Put the global random generators back as they were."""
-    with one_thread_at_a_time, ExitStack() as restore:
-        if torch := sys.modules.get("torch"):
-            restore.callback(torch.set_rng_state, torch.get_rng_state())
-        restore.callback(random.setstate, random.getstate())
-        restore.callback(np.random.set_state, np.random.get_state())  # noqa: NPY002
-        yield
+    with one_thread_at_a_time:
+        states = generator_states()
+        try:
+            yield
+        finally:
+            set_generator_states(states)
+
+
+def generator_states() -> dict[str, Any]:
+    """Of the global ones."""
+    states = {"random": random.getstate(), "numpy": np.random.get_state()}  # noqa: NPY002
+    if torch := sys.modules.get("torch"):
+        states["torch"] = torch.get_rng_state().numpy()
+        if torch.cuda.is_initialized():
+            states["cuda"] = torch.cuda.get_rng_state().numpy()
+    return states
+
+
+def set_generator_states(states: dict[str, Any]) -> None:
+    version, numbers, spare = states["random"]  # these may have been through JSON, which has no tuples
+    random.setstate((version, tuple(numbers), spare))
+    np.random.set_state(tuple(states["numpy"]))  # noqa: NPY002
+    if (torch := sys.modules.get("torch")) and "torch" in states:
+        torch.set_rng_state(torch.tensor(states["torch"]))
+        if "cuda" in states and torch.cuda.is_available():
+            torch.cuda.set_rng_state(torch.tensor(states["cuda"]))
 
 
 def seed_global_generators(seed: int) -> None:

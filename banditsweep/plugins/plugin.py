@@ -30,8 +30,10 @@ class Plugin:
     place: str = ""  # tells apart copies of the same code, which may read different files beside them
 
     @classmethod
-    def find(cls, use: str, base: Path) -> Self:
+    def find(cls, use: "str | Plugin", base: Path) -> "Plugin":
         """Read and import `use`, with a file relative to `base`. Raises `InputError`."""
+        if isinstance(use, Plugin):
+            return use
         with one_thread_at_a_time:
             return cls._find(use, base)
 
@@ -85,6 +87,15 @@ class Plugin:
     def texts(self) -> frozenset[str]:
         return frozenset(text for module in self.modules.values() for text in module.texts)
 
+    @cached_property
+    def sources(self) -> list[str]:
+        return [module.source or "" for module in self.modules.values()]
+
+    @cached_property
+    def uses_torch(self) -> bool:
+        """It must then be there to be seeded, even if only a method imports it."""
+        return "torch" in self.imports
+
     def load(self) -> Any:
         """The class or function itself. It is imported again only if a file that it read has changed."""
         with one_thread_at_a_time:
@@ -102,10 +113,10 @@ class Plugin:
             raise InputError(f"{module.__file__} defines no {self.name!r}. {suggest(self.name, offered)}")
         return getattr(module, self.name)
 
-    def load_afresh(self, role: Literal["a", "d"]) -> Any:
+    def load_afresh(self, role: Literal["a", "c", "d"]) -> Any:
         """A new copy, with nothing left on its modules or its class by an earlier use.
 
-        An algorithm's and a data set's are apart, even where one file holds both.
+        An algorithm's, a network's and a data set's are apart, even where one file holds them all.
         """
         package = self.package + role
         with one_thread_at_a_time:

@@ -16,7 +16,7 @@ from banditsweep.hashing import file_hash, hash_of
 from banditsweep.outcome import Inputs
 from banditsweep.plugins import audit, packages
 from banditsweep.plugins.packages import ABSENT
-from banditsweep.plugins.sources import FILE_NAME, is_shared
+from banditsweep.plugins.sources import FILE_NAME, PRIVATE_PREFIX, is_shared
 
 if TYPE_CHECKING:
     from banditsweep.plugins.plugin import Plugin
@@ -150,8 +150,7 @@ class Reads:
         """A connection does not say what it is for, so the source has to."""
         if self._plugin and path not in ("", ":memory:"):
             self.on_read(path, may_be_kept=by_library)
-            sources = (module.source or "" for module in self._plugin.modules.values())
-            if by_library or any(map(SQL_WRITING.search, sources)):
+            if by_library or any(map(SQL_WRITING.search, self._plugin.sources)):
                 self.on_write(path)
 
     def on_listing(self, folder: str) -> None:
@@ -209,11 +208,15 @@ class Reads:
         names = {*plugin.imports, *_kept_modules[plugin.package]}
         if "importlib" in plugin.imports:
             names |= {text.partition(".")[0] for text in (*plugin.texts, *self._texts)} & sys.modules.keys()
-        installed_as = {plugin.module.partition(".")[0]} if audit.is_the_systems(plugin.folder) else set()
+        installed_as = (
+            {plugin.module.partition(".")[0]}
+            if plugin.files and audit.is_the_systems(plugin.folder)
+            else set()
+        )
         return installed_as | {
             name
             for name in names
-            if name and not is_shared(name) and not name.startswith(audit.PRIVATE_PREFIX)
+            if name and not is_shared(name) and not name.startswith(PRIVATE_PREFIX)
             if name in sys.modules or not packages.is_installed(name)
         }
 

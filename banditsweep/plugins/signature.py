@@ -62,6 +62,11 @@ def settings_of(
     return create_model(title, __base__=base, __doc__=inspect.getdoc(function), **fields)
 
 
+def is_untyped(field: FieldInfo) -> bool:
+    """Whether neither an annotation nor a default says what an argument takes."""
+    return field.annotation in (_ANY_SCALAR, _ANY_SCALAR | None)
+
+
 def _field(parameter: inspect.Parameter, namespace: dict[str, Any]) -> tuple[Any, Any] | None:
     declared, default = _declared(parameter.annotation, namespace), parameter.default
     if isinstance(default, FieldInfo):  # made by `banditsweep.setting`

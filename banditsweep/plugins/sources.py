@@ -7,13 +7,16 @@ import re
 import site
 import sys
 import sysconfig
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass
+from functools import cache
 from importlib.machinery import ModuleSpec, PathFinder
 from pathlib import Path
+from types import ModuleType
 
 from banditsweep.errors import InputError
 
+PRIVATE_PREFIX = "_banditsweep_plugin_"  # of the packages that plug-ins are imported under
 FILE_NAME = re.compile(r"(?:[\w./ -]{0,200}\w)\.[A-Za-z]\w{0,11}")
 
 
@@ -38,6 +41,34 @@ def is_shared(name: str) -> bool:
 def library_folders() -> list[str]:
     """Where installed packages and the standard library lie."""
     return [*site.getsitepackages(), site.getusersitepackages(), sysconfig.get_path("stdlib")]
+
+
+def is_own_module(name: str) -> bool:
+    """Whether it is the user's: a plug-in's copy, the running script, or source that is not installed."""
+    if name == "__main__" or name.startswith(PRIVATE_PREFIX):
+        return True
+    if not name or is_shared(name):
+        return False
+    if name not in sys.modules:  # so it has come by value
+        return name.partition(".")[0] not in sys.modules
+    file = vars(sys.modules[name]).get("__file__") if isinstance(sys.modules[name], ModuleType) else None
+    return (
+        isinstance(file, str)
+        and file.endswith(".py")
+        and Path(file).is_absolute()
+        and not file.startswith(_libraries())
+    )
+
+
+@cache
+def _libraries() -> tuple[str, ...]:
+    return tuple(library_folders())
+
+
+def texts_among(constants: Iterable[object]) -> tuple[str, ...]:
+    """Those that could name a file or a module."""
+    texts = (each for each in constants if isinstance(each, str))
+    return tuple(sorted({text for text in texts if text.isidentifier() or FILE_NAME.fullmatch(text)}))
 
 
 def collect(entry: str, roots: Sequence[Path], file: Path | None = None) -> dict[str, Module]:
@@ -114,8 +145,7 @@ def _read(name: str, spec: ModuleSpec) -> tuple[Module, list[str]]:
     imported = list(_imports(tree, package))
     tops = sorted({name.partition(".")[0] for name in imported})
     literals = (node.value for node in ast.walk(tree) if isinstance(node, ast.Constant))
-    texts = {t for t in literals if isinstance(t, str) and (t.isidentifier() or FILE_NAME.fullmatch(t))}
-    return Module(spec.origin, source, folders, meaning, tuple(tops), tuple(sorted(texts))), imported
+    return Module(spec.origin, source, folders, meaning, tuple(tops), texts_among(literals)), imported
 
 
 def _imports(tree: ast.Module, package: list[str]) -> Iterator[str]:

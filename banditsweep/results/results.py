@@ -11,8 +11,17 @@ from typing import TYPE_CHECKING
 import pandas as pd
 
 from banditsweep.errors import InputError, suggest
+from banditsweep.measure import Measure
 from banditsweep.results.analysis import status
-from banditsweep.results.analysis.comparison import Overall, Score, across, compare
+from banditsweep.results.analysis.comparison import (
+    Overall,
+    Score,
+    across,
+    chosen_measure,
+    column_of,
+    compare,
+    measure_labels,
+)
 from banditsweep.results.analysis.curves import chosen_trials, curves_frame
 from banditsweep.results.analysis.snapshot import Filter, Snapshot
 from banditsweep.results.figures.plots import Plots
@@ -25,7 +34,6 @@ if TYPE_CHECKING:
     import optuna
 
 _LABELS = ["experiment", "dataset", "problem", "algorithm", "variant", "arms", "round"]
-_SUMMARY = ["seeds", "failed", "missing", "regret", "sd", "low", "high", "best", "tied"]
 _DIFFERENCES = ["baseline", "pairs", "difference", "low", "high", "p", "p_holm", "verdict"]
 
 
@@ -33,7 +41,8 @@ class Results(Plots):
     """The sweep that the folder held when this was opened. It sees only that sweep's trials arrive.
 
     The filters `experiment`, `dataset` and `algorithm` each take a label, a pattern such as "neural_*" or
-    "!random", or a list of those.
+    "!random", or a list of those. Comparisons are of cumulative regret, or of a recorded diagnostic that
+    `measure` names. With `last`, only so many last rounds count. `maximize` makes higher better.
     """
 
     def __init__(self, out: str | Path | Folder, sweep_id: str | None = None) -> None:
@@ -67,10 +76,16 @@ class Results(Plots):
         return self._snapshot
 
     def _compare(
-        self, filters: tuple[Filter, Filter, Filter], at: int | None, baseline: str | None = None
+        self,
+        filters: tuple[Filter, Filter, Filter],
+        at: int | None,
+        measure: Measure,
+        baseline: str | None = None,
     ) -> list[Score]:
         now = self._now()
-        return [score for rivals in compare(now, now.select(*filters), at, baseline) for score in rivals]
+        return [
+            score for rivals in compare(now, now.select(*filters), at, baseline, measure) for score in rivals
+        ]
 
     @property
     def trials(self) -> pd.DataFrame:
@@ -121,62 +136,81 @@ class Results(Plots):
         self,
         *,
         at: int | None = None,
+        measure: str = "regret",
+        last: int | None = None,
+        maximize: bool | None = None,
         experiment: Filter = None,
         dataset: Filter = None,
         algorithm: Filter = None,
     ) -> pd.DataFrame:
         """The cumulative regret of each finished seed, at the last round or at round `at`."""
+        chosen = chosen_measure(self._now(), measure, last, maximize)
         rows = [
-            score.labels() | {"seed": seed, "regret": regret}
-            for score in self._compare((experiment, dataset, algorithm), at)
-            for seed, regret in score.regrets.items()
+            score.labels() | {"seed": seed, column_of(chosen): value}
+            for score in self._compare((experiment, dataset, algorithm), at, chosen)
+            for seed, value in score.values.items()
         ]
-        return pd.DataFrame(rows, columns=[*_LABELS, "seed", "regret"])
+        return pd.DataFrame(rows, columns=[*_LABELS, *measure_labels(chosen), "seed", column_of(chosen)])
 
     def summary(
         self,
         *,
         at: int | None = None,
+        measure: str = "regret",
+        last: int | None = None,
+        maximize: bool | None = None,
         experiment: Filter = None,
         dataset: Filter = None,
         algorithm: Filter = None,
     ) -> pd.DataFrame:
         """Each variant's mean regret and 95% t-interval, and whether it is `best` or `tied` with it."""
-        scores = self._compare((experiment, dataset, algorithm), at)
-        return pd.DataFrame([score.summary() for score in scores], columns=_LABELS + _SUMMARY)
+        chosen = chosen_measure(self._now(), measure, last, maximize)
+        scores = self._compare((experiment, dataset, algorithm), at, chosen)
+        own = ["seeds", "failed", "missing", column_of(chosen), "sd", "low", "high", "best", "tied"]
+        return pd.DataFrame(
+            [score.summary() for score in scores], columns=[*_LABELS, *measure_labels(chosen), *own]
+        )
 
     def differences(
         self,
         baseline: str,
         *,
         at: int | None = None,
+        measure: str = "regret",
+        last: int | None = None,
+        maximize: bool | None = None,
         experiment: Filter = None,
         dataset: Filter = None,
         algorithm: Filter = None,
     ) -> pd.DataFrame:
-        """Each variant's regret less the baseline's, paired by seed. Negative is better.
+        """Each variant's regret less the baseline's, paired by seed. Negative is better, unless `maximize`.
 
         `p_holm` is corrected over the chosen variants of each problem, and `verdict` is "better" or "worse"
         where it is under 0.05, else "unclear".
         """
+        chosen = chosen_measure(self._now(), measure, last, maximize)
         rows = [
             score.labels() | {name.removeprefix("difference_"): v for name, v in score.difference().items()}
-            for score in self._compare((experiment, dataset, algorithm), at, baseline)
+            for score in self._compare((experiment, dataset, algorithm), at, chosen, baseline)
             if score.versus
         ]
-        return pd.DataFrame(rows, columns=_LABELS + _DIFFERENCES)
+        return pd.DataFrame(rows, columns=[*_LABELS, *measure_labels(chosen), *_DIFFERENCES])
 
     def across(
         self,
         *,
         at: int | None = None,
+        measure: str = "regret",
+        last: int | None = None,
+        maximize: bool | None = None,
         experiment: Filter = None,
         dataset: Filter = None,
         algorithm: Filter = None,
     ) -> pd.DataFrame:
         """Across problems: mean rank, regret relative to `random`, and its interquartile mean."""
         now = self._now()
-        overall = across(now, compare(now, now.select(experiment, dataset, algorithm), at))
+        chosen = chosen_measure(now, measure, last, maximize)
+        overall = across(now, compare(now, now.select(experiment, dataset, algorithm), at, measure=chosen))
         return pd.DataFrame(map(asdict, overall), columns=[field.name for field in fields(Overall)])
 
     def winners(
@@ -192,6 +226,9 @@ class Results(Plots):
         *,
         baseline: str | None = None,
         at: int | None = None,
+        measure: str = "regret",
+        last: int | None = None,
+        maximize: bool | None = None,
         winners: bool = False,
         across: bool = False,
         experiment: Filter = None,
@@ -201,7 +238,14 @@ class Results(Plots):
         """What `banditsweep table` prints, as text, markdown, csv or latex."""
         now = self._now()
         return table_text(
-            now, now.select(experiment, dataset, algorithm), format, baseline, at, winners, across
+            now,
+            now.select(experiment, dataset, algorithm),
+            format,
+            baseline,
+            at,
+            winners,
+            across,
+            chosen_measure(now, measure, last, maximize),
         )
 
     def study(

@@ -35,6 +35,29 @@ def vowpal_wabbit(contexts, rewards):
     return {"seconds": min(times), "regret": regret, "steps": steps}
 
 
+def vowpal_wabbit_calls(contexts, rewards):
+    """A prediction and an update in each round, through its Python interface, at its cheapest.
+
+    The features are text already, each is parsed once, and the rule is ε-greedy without action features.
+    """
+    import vowpalwabbit
+
+    lines = ["| " + " ".join(f"{i}:{value:.6g}" for i, value in enumerate(row)) for row in contexts]
+    arms, table = rewards.shape[1], rewards.tolist()
+    tries = np.random.default_rng(0).integers(20 * arms, size=len(lines)).tolist()
+    model = vowpalwabbit.Workspace(f"--cb_explore {arms} --epsilon 0.05 --quiet")
+    regret, start = 0.0, time.process_time()
+    for line, paid, tried in zip(lines, table, tries, strict=True):
+        example = model.parse(line)
+        shares = model.predict(example)
+        arm = tried if tried < arms else shares.index(max(shares))
+        example.set_label_string(f"{arm + 1}:{1 - paid[arm]}:{shares[arm]}")
+        model.learn(example)
+        model.finish_example(example)
+        regret += 1 - paid[arm]
+    return {"seconds": time.process_time() - start, "regret": regret, "steps": len(lines)}
+
+
 def coba(contexts, arms):
     from coba import LinUCBLearner
 
@@ -124,7 +147,8 @@ def round_by_round(peer, contexts, rewards):
 def main():
     warnings.simplefilter("ignore")
     peers = {each.__name__: partial(round_by_round, each) for each in (coba, mabwiser, calvera)}
-    peer, rounds = {**peers, "vowpal_wabbit": vowpal_wabbit}[sys.argv[1]], np.load(sys.argv[2])
+    peers |= {each.__name__: each for each in (vowpal_wabbit, vowpal_wabbit_calls)}
+    peer, rounds = peers[sys.argv[1]], np.load(sys.argv[2])
     print(json.dumps(peer(rounds["contexts"], rounds["rewards"])))
 
 

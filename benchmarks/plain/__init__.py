@@ -34,19 +34,19 @@ def rounds_of(problem, seed, rounds):
             return
 
 
-def plain_policy(algorithm, settings, shape, rounds, luck):
+def plain_policy(algorithm, settings, shape, rounds, luck, module=None):
     resolved = resolve(algorithm).settings(**settings)
     if algorithm in linear.RULES:
         return linear.RULES[algorithm](shape, resolved, rounds, luck)
-    named = SimpleNamespace(**dict(resolved), forced=resolved.forced_rounds(shape))
+    named = SimpleNamespace(**dict(resolved), forced=resolved.forced_rounds(shape), module=module)
     return rules.RULES[algorithm](shape, named, rounds, luck)
 
 
-def plain_regret(algorithm, settings, problem, seed, rounds):
+def plain_regret(algorithm, settings, problem, seed, rounds, module=None):
     torch.set_num_threads(1)
     torch.set_flush_denormal(True)  # as the engine does; without it Adam's decaying moments slow this loop
     torch.manual_seed(seed)
-    policy = plain_policy(algorithm, settings, problem.shape, rounds, Luck())
+    policy = plain_policy(algorithm, settings, problem.shape, rounds, Luck(), module)
     regret = 0.0
     for context, items, expected, paid in rounds_of(problem, seed, rounds):
         arm = policy.select(encode(problem.shape, context), items)

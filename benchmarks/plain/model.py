@@ -83,12 +83,23 @@ class Network(nn.Module):
         return outputs * math.sqrt(self.width) if self.mirrored else outputs
 
 
+def own_network(shape, settings):
+    """An `nn.Sequential` in place of `Network`."""
+    features = shape.features * (shape.arms if shape.encoding == "disjoint" else 1)
+    network = settings.module(features, shape.arms if shape.encoding == "shared" else 1).eval()
+    network.features, network.width = features, settings.width
+    network.layers = [each for each in network if isinstance(each, nn.Linear | nn.Conv2d)]
+    network.has_modes = any(isinstance(each, nn.BatchNorm2d) for each in network)
+    vars(network)["hidden"] = nn.Sequential(*list(network)[:-1])
+    return network
+
+
 class Model:
     def __init__(self, shape, settings, rounds, luck, name="model"):
         self.shape, self.settings, self.luck, self.name = shape, settings, luck, name
         self.capacity = min(rounds, settings.window or rounds)
         self.fresh = settings.batch_size - min(settings.newest, settings.batch_size // 2)
-        self.network = Network(shape, settings)
+        self.network = (own_network if settings.module else Network)(shape, settings)
         luck.start(name, self)
         self.actor = copy.deepcopy(self.network) if settings.average else self.network
         self.fits = 0
@@ -129,7 +140,11 @@ class Model:
         inputs = self.inputs[rows]
         if self.settings.input_noise:
             inputs = inputs + self.settings.input_noise * self.luck.input_noise(self, rows)
-        outputs = self.network(inputs, self.drop if self.settings.dropout else None).flatten(1)
+        if self.settings.module and self.network.has_modes:
+            outputs = self.network.train()(inputs)
+            self.network.eval()
+        else:
+            outputs = self.network(inputs, *[self.drop] * bool(self.settings.dropout)).flatten(1)
         if self.settings.loss == "softmax":
             logs = outputs.log_softmax(1)
             played = functional.one_hot(self.arms[rows], outputs.shape[1]).bool()
@@ -140,7 +155,7 @@ class Model:
             return functional.binary_cross_entropy_with_logits(outputs, targets)
         return functional.mse_loss(outputs, targets)
 
-    def fit(self, targets_of=None):
+    def fit(self, targets_of=None, after_step=None):
         """`targets_of(minibatches)` may give a function from rows to their targets in this fit."""
         settings = self.settings
         if self.added % (
@@ -170,6 +185,8 @@ class Model:
                 nn.utils.clip_grad_norm_(self.network.parameters(), settings.clip_norm)
             self.optimizer.step()
             self.steps += 1
+            if after_step:
+                after_step(self.optimizer.param_groups[0]["lr"])
             if settings.stop_loss:
                 losses.append(loss.item())
                 if len(losses) == judged_after:

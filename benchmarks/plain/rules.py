@@ -105,6 +105,18 @@ class EAP(EAD):
                 weights += sigma * noise
 
 
+class LMCTS(Greedy):
+    def update(self, arm, reward):
+        self.model.store(self.contexts, arm, reward)
+        self.model.fit(after_step=self.diffuse)
+
+    @torch.no_grad()
+    def diffuse(self, rate):
+        eta, parameters = rate / self.model.stored, list(self.model.network.parameters())
+        for part, noise in zip(parameters, self.luck.parameter_noise(self.model, parameters), strict=True):
+            part += math.sqrt(2 * eta * self.settings.temperature) * noise
+
+
 class UCB(Greedy):
     def prepare(self):
         self.design = torch.full((sum(p.numel() for p in self.model.start),), self.settings.ridge)
@@ -167,7 +179,7 @@ class EENet(Greedy):
     def prepare(self):
         size = self.settings.projection
         shape = SimpleNamespace(arms=self.shape.arms, features=size, encoding="per_arm")
-        settings = SimpleNamespace(**{**vars(self.settings), "loss": "squared"})
+        settings = SimpleNamespace(**{**vars(self.settings), "loss": "squared", "module": None})
         self.explorer = Model(shape, settings, self.rounds, self.luck, "explorer")
         self.projection = self.luck.projection(self.model, size)  # [parameters, size]
 
@@ -196,9 +208,8 @@ class DQN(Epsilon):
 
     @torch.no_grad()
     def targets(self, rows):
-        return self.model.targets[rows] + self.settings.discount * self.frozen(self.following[rows]).flatten(
-            1
-        ).amax(1)
+        values = self.frozen(self.following[rows].flatten(0, 1)).view(len(rows), -1)
+        return self.model.targets[rows] + self.settings.discount * values.amax(1)
 
     def update(self, arm, reward):
         if self.waiting:
@@ -274,4 +285,5 @@ RULES = {
     "dqn": DQN,
     "squarecb": SquareCB,
     "ensemble": Ensemble,
+    "lmc_ts": LMCTS,
 }

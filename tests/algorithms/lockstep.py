@@ -65,7 +65,7 @@ class EngineLuck:
         ):
             parameter.data.copy_(value)
         settings = ours.architecture.settings
-        replay = Replay(settings, ours.game, name)
+        replay = Replay(settings, ours.game, name, settings.loss == "softmax")
         replay.make_room(model.capacity)
         self.replays[name] = replay, Batch(ours.architecture, settings.batch_size, settings.loss == "softmax")
 
@@ -101,7 +101,7 @@ class EngineLuck:
         ours, layers = self.models["model"], []
         for index, (weight, *vectors) in enumerate(ours.network.layers):
             is_last = index == len(ours.network.layers) - 1
-            if model.settings.layers == "all":
+            if getattr(model.settings, "layers", "all") == "all":
                 drawn = (
                     self.filled("parameter noise", *weight.T.shape).T
                     if is_last

@@ -2,8 +2,8 @@
 
 from pathlib import Path
 
-from banditsweep.algorithms.policy import Round
-from banditsweep.algorithms.registry import resolve
+from banditsweep.algorithms.policy import Game, Round
+from banditsweep.algorithms.registry import resolve, with_networks
 from banditsweep.datasets import registry
 from banditsweep.engine.feed import Feed
 from banditsweep.engine.playing import play
@@ -14,9 +14,13 @@ def load(name, **settings):
     return registry.resolve(name, Path())(**settings).load()
 
 
+def algorithm_of(use, *settings):
+    return with_networks(resolve(use), [each.get("network", "mlp") for each in settings])
+
+
 def run(use, problem, rounds, trials=((0, {}),), record=None, solo=False, **options):
     """The outcome of each (seed, settings)."""
-    algorithm = resolve(use)
+    algorithm = algorithm_of(use, *(each for _, each in trials))
     setups = [
         Setup(algorithm, algorithm.settings(**each), problem, rounds, solo, record or {}, use)
         for _, each in trials
@@ -27,8 +31,8 @@ def run(use, problem, rounds, trials=((0, {}),), record=None, solo=False, **opti
 
 
 def engine_policy(use, settings, shape, seed=0, rounds=100, device="cpu"):
-    algorithm = resolve(use)
-    policy = algorithm.build(algorithm.settings(**settings), shape, seed, device)
+    algorithm = algorithm_of(use, settings)
+    policy = algorithm.build(algorithm.settings(**settings), Game(shape, seed, device))
     policy.make_room(rounds)
     return policy
 

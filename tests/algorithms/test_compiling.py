@@ -111,3 +111,16 @@ def test_a_read_only_cache_is_read(machine):
     environment = os.environ | {"NUMBA_CACHE_DIR": "", "BANDITSWEEP_CACHE": str(machine.cache)}
     output = subprocess.check_output(command, cwd=machine.folder, env=environment, text=True)
     assert output.split() == [regret, "Choice.arm"]
+
+
+def test_compiled_code_is_no_input_of_a_plug_ins_trial(tmp_path):
+    (tmp_path / "mine.py").write_text(
+        "from banditsweep import NeuralPolicy\nclass Mine(NeuralPolicy): pass\n"
+    )
+    code = """
+from tests.algorithms.playing import load, run
+import sys
+print(run(sys.argv[1], load("wheel"), 3)[0].inputs.files)
+"""
+    printed = subprocess.check_output([sys.executable, "-c", code, f"{tmp_path}/mine.py:Mine"], text=True)
+    assert printed.strip() == "{}"

@@ -5,7 +5,7 @@ import pytest
 import torch
 from torch.overrides import TorchFunctionMode
 
-from banditsweep.algorithms.models.network.torch_network import TorchNetwork
+from banditsweep.algorithms.models.in_torch.network import TorchNetwork
 from banditsweep.algorithms.registry import NAMES, resolve
 from banditsweep.testing import ENCODINGS, Easy
 from tests.algorithms.playing import engine_policy, engine_rounds, learn, run

@@ -11,6 +11,7 @@ import pytest
 import torch
 from threadpoolctl import threadpool_info
 
+from banditsweep.algorithms.policy import Game
 from banditsweep.algorithms.registry import NAMES, resolve
 from banditsweep.datasets import registry
 from banditsweep.datasets.problem import Shape
@@ -152,7 +153,7 @@ def test_the_forecast_of_memory_is_near_what_a_policy_allocates(use, encoding):
         **{"hidden": [256, 100], "batch_size": 200} if algorithm.has_network else {}
     )
     tracemalloc.start()
-    algorithm.build(settings, shape, 0).make_room(2000)
+    algorithm.build(settings, Game(shape, 0)).make_room(2000)
     peak = tracemalloc.get_traced_memory()[1]
     tracemalloc.stop()
     assert 0.8 * peak - 50_000 < algorithm.bytes_needed(settings, shape, 2000) < 2 * peak + 200_000

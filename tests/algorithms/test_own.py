@@ -1,6 +1,7 @@
 """The user's own algorithm, through whole runs."""
 
 import os
+import pickle
 import re
 import subprocess
 import sys
@@ -12,6 +13,8 @@ import pytest
 import banditsweep
 from banditsweep.orchestrator.ray.pickling import pickle_trials, unpickle_trials
 from banditsweep.sweeps.plan.planning import plan_sweep
+from banditsweep.testing import Contract, Easy
+from tests.algorithms.playing import engine_policy, engine_rounds, learn
 
 HOW_TO = (Path(__file__).parents[2] / "docs" / "own-algorithm.md").read_text()
 
@@ -44,13 +47,13 @@ class Mine(NeuralPolicy):
 """
 
 
-def sweep(folder, algorithms, dataset="wheel", **top):
+def sweep(folder, algorithms, dataset="wheel", out=None, **top):
     entries = {
         label: {**entry, "use": f"{folder}/{entry['use']}"} if "use" in entry else entry
         for label, entry in algorithms.items()
     }
     given = {"rounds": 40, "seeds": 2, "datasets": {dataset: {}}, "algorithms": entries, **top}
-    return banditsweep.run(given, folder / "out", workers=0, report=False, quiet=True)
+    return banditsweep.run(given, out or folder / "out", workers=0, report=False, quiet=True)
 
 
 def test_the_how_to_works_as_written(tmp_path):
@@ -65,12 +68,6 @@ def test_the_how_to_works_as_written(tmp_path):
     assert results.curves(algorithm="centroids", seed=0).arms_found.max() == 10
     environment = {name: value for name, value in os.environ.items() if not name.startswith("PYTEST")}
     subprocess.run([sys.executable, "-m", "pytest", "-q"], cwd=tmp_path, env=environment, check=True)
-
-
-def test_the_online_example_learns():
-    names = {}
-    exec(re.findall(r"```python\n(.*?)```", HOW_TO, re.DOTALL)[-1], names)
-    assert names["bandit"].select([[0, 0, 0, 0], [2, 0, 0, 0], [0.3, 0, 0, 0]]) == 1
 
 
 @pytest.mark.parametrize("dataset", ["wheel", "synthetic"])
@@ -255,3 +252,49 @@ def test_a_count_that_no_trial_reaches_may_be_of_any_size(tmp_path):
     assert list(results.curves(seed=0).arm[:7]) == [0, 1, 2, 3, 4, 0, 1] and set(
         results.trials.gradient_steps
     ) == {0}
+
+
+PLUG_INS = Path(__file__).with_name("plug_ins.py")
+
+
+@pytest.mark.parametrize("name", ["Scattered", "InTorch", "Rule"])
+def test_state_is_saved_wherever_it_lies(name):
+    contract = type("Own", (Contract,), {"use": f"{PLUG_INS}:{name}", "__module__": __name__})()
+    contract.test_a_saved_trial_goes_on_as_the_unbroken_one(Easy("disjoint"))
+    assert len(pickle.dumps(banditsweep.Bandit(contract.use, 3, 5))) < 100_000  # so without the table
+
+
+def test_a_plain_class_is_told_what_it_names(tmp_path):
+    rewards = np.array([[-3.0, 2.0], [40.0, 1.0]] * 20)
+    datasets = {
+        "digits": {"encoding": "shared"},
+        "own": {"features": rewards, "rewards": rewards},
+        "wheel": {},
+    }
+    record = dict.fromkeys(["horizon", "letters", "low", "high"], 40)
+    results = sweep(
+        PLUG_INS.parent, {"told": {"use": "plug_ins.py:Told"}}, out=tmp_path, datasets=datasets, record=record
+    )
+    told = [results.curves(dataset=each, seed=0).iloc[-1][list(record)].tolist() for each in datasets]
+    assert told[:2] == [[40, 6, 0, 1], [40, 8, -3, 40]]
+    assert told[2] == pytest.approx([40, 8, 1, 50], abs=0.1)
+
+
+def test_a_class_that_does_not_know_of_the_shared_encoding_is_refused_there(tmp_path):
+    with pytest.raises(banditsweep.InputError, match=r'encoding = "disjoint".*argument `encoding`'):
+        sweep(
+            PLUG_INS.parent,
+            {"a": {"use": "plug_ins.py:LinUCB"}},
+            out=tmp_path,
+            datasets={"wheel": {"encoding": "shared"}},
+        )
+
+
+@pytest.mark.parametrize("encoding", ["disjoint", "per_arm"])
+def test_with_the_intercept_a_plain_linucb_scores_as_the_built_in_one(encoding):
+    problem = Easy(encoding)
+    ours, theirs = (engine_policy(use, {}, problem.shape) for use in ("linucb", f"{PLUG_INS}:LinUCB"))
+    for round, paid in engine_rounds(problem, 0, 60):
+        arm, _ = ours.select(round), theirs.select(round)
+        np.testing.assert_allclose(ours.scores, theirs._holder.own.scores, atol=1e-6)
+        learn(ours, round, arm, paid[arm]), learn(theirs, round, arm, paid[arm])

@@ -21,7 +21,7 @@ from tests.datasets.streams import load, rounds_of
 NO_FILES = ["digits", "breast_cancer", "wheel", "gaussian", "synthetic"]
 
 
-@pytest.mark.parametrize("use", [name for name in NAMES if name not in ("table", "ratings")])
+@pytest.mark.parametrize("use", [name for name in NAMES if name not in ("table", "ratings", "arrays")])
 def test_contract(use, request):
     if use not in NO_FILES:
         request.getfixturevalue("real_data")
@@ -71,7 +71,8 @@ def test_features_stay_with_their_labels():
 def test_no_row_comes_twice_in_a_pass(count):
     arrays = {"features": np.arange(count, dtype=np.float32)[:, None], "labels": np.arange(count) % 2}
     once, repeated = (
-        Rows(Prepared(arrays, {"arms": ["a", "b"]}), "shared", flag, "") for flag in (False, True)
+        Rows(Prepared(arrays, {"arms": ["a", "b"], "preprocessing": {}}), "shared", flag, "")
+        for flag in (False, True)
     )
     passes = rounds_of(repeated, 3 * count).contexts.reshape(3, count)
     assert (np.sort(passes) == np.arange(count)).all()
@@ -93,8 +94,8 @@ def test_scalings_match_their_definitions():
         "none": data,
     }
     for scaling, values in expected.items():
-        np.testing.assert_allclose(scale(data, scaling), values, rtol=1e-6, atol=1e-7)
-        assert not scale(np.zeros((3, 2)), scaling).any()
+        np.testing.assert_allclose(scale(data, scaling)[0], values, rtol=1e-6, atol=1e-7)
+        assert not scale(np.zeros((3, 2)), scaling)[0].any()
 
 
 @pytest.mark.parametrize("delta", [0.0, 0.5, 0.9])

@@ -131,8 +131,8 @@ def test_robust_scaling_ignores_units_and_keeps_order_and_bounds():
         np.ones(500),
     ]
     features = np.column_stack(kinds)
-    scaled = scale(features, "robust")
-    np.testing.assert_allclose(scale(features * 1e6 - 3e7, "robust"), scaled, atol=1e-5)
+    scaled = scale(features, "robust")[0]
+    np.testing.assert_allclose(scale(features * 1e6 - 3e7, "robust")[0], scaled, atol=1e-5)
     assert (np.diff(np.take_along_axis(scaled, features.argsort(0), 0), axis=0) >= 0).all()
     assert np.abs(scaled).max() < 7 and np.abs(scaled.mean(0)).max() < 1e-6 and not scaled[:, -1].any()
     assert np.corrcoef(scaled[:, 0], features[:, 0])[0, 1] > 0.99 and np.ptp(scaled[:, 3]) < 0.3

@@ -34,7 +34,7 @@ class Timed:
 
     @property
     def algorithm(self):
-        return SimpleNamespace(fingerprint=self.label, has_network=self.label != "linear")
+        return SimpleNamespace(fingerprint=self.label, has_network=self.label != "linear", networks={})
 
     def bytes_needed(self):
         return self.size

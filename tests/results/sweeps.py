@@ -9,6 +9,7 @@ import pyarrow as pa
 import pyarrow.parquet as pq
 
 from banditsweep import __version__
+from banditsweep.measure import REGRET
 from banditsweep.outcome import Outcome, Recording
 from banditsweep.results.results import Results
 from banditsweep.results.store import Folder, Machine, Writer, layout
@@ -113,9 +114,9 @@ class Sweep:
             changes = {} if rate else {"error": "diverged", "diverged": True}
             ids = [self.trial((name, point), seed, 100, rate or 1, **changes) for seed in seeds]
             regret = float(np.mean([self.outcomes[i].regret for i in ids])) if rate else None
-            asked.append({"settings": point, "rounds": 100, "trial_ids": ids, "regret": regret})
+            asked.append({"settings": point, "rounds": 100, "trial_ids": ids, "value": regret})
         winner = min(
-            range(len(asked)), key=lambda i: np.inf if asked[i]["regret"] is None else asked[i]["regret"]
+            range(len(asked)), key=lambda i: np.inf if asked[i]["value"] is None else asked[i]["value"]
         )
         space = {key: list(dict.fromkeys(point[key] for point in points)) for key in points[0]}
         self.manifest["studies"].append(
@@ -126,6 +127,7 @@ class Sweep:
                 "algorithm": algorithm,
             }
             | {"arms": 4, "dataset_settings": {}, "settings": {"width": 8}, "dataset_axes": [], "axes": []}
+            | {"measure": REGRET._asdict()}
             | {"space": space, "sampler": sampler, "seeds": seeds, "on_reported_seeds": False, "rungs": [100]}
             | {"points": asked, "skipped": 0, "open": False, "winner": winner, "edges": [], "fallback": None}
         )

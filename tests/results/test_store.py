@@ -143,10 +143,10 @@ def test_a_file_of_format_2_gains_whole_times_when_it_is_read_or_copied(tmp_path
 
 def test_a_newer_store_is_refused_untouched(tmp_path):
     fill(Folder(tmp_path), {"a": outcome(0)})
-    (tmp_path / "store/_format.json").write_text('{"format": 4}')
+    (tmp_path / "store/_format.json").write_text('{"format": 5}')
     before = contents(tmp_path)
     for use in (Folder(tmp_path).manifest, Writer(Folder(tmp_path)).__enter__):
-        with pytest.raises(InputError, match=r"format 4.*Upgrade"):
+        with pytest.raises(InputError, match=r"format 5.*Upgrade"):
             use()
     assert contents(tmp_path) == before
 

@@ -43,7 +43,7 @@ def test_optuna_finds_each_point_and_the_same_winner(changes, tmp_path):
     regrets = {}
     for point in study(planned)["points"]:
         regrets.setdefault(json.dumps(point["settings"], sort_keys=True), {})[point["rounds"]] = point[
-            "regret"
+            "value"
         ]
     assert [json.dumps(trial.params, sort_keys=True) for trial in loaded.trials] == list(regrets)
     for trial, by_rung in zip(loaded.trials, regrets.values(), strict=True):
@@ -75,4 +75,4 @@ def test_the_dashboard_serves_it(tmp_path):
     setup_testing_defaults(request)
     shown = json.loads(b"".join(optuna_dashboard.wsgi(opened(planned, tmp_path))(request, lambda *_: None)))
     assert len(shown["trials"]) == 20
-    assert shown["best_trials"][0]["values"] == [study(planned)["points"][study(planned)["winner"]]["regret"]]
+    assert shown["best_trials"][0]["values"] == [study(planned)["points"][study(planned)["winner"]]["value"]]

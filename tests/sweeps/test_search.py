@@ -63,7 +63,7 @@ def test_the_winner_has_the_least_mean_and_goes_on_to_the_reported_seeds():
     trials = drive(planned, lambda trial: regrets[trial.setup.settings.alpha][trial.seed % 3])
     reported = [(t.setup.settings.alpha, t.seed, t.setup.rounds) for t in trials if planned.is_reported(t.id)]
     assert reported == [(2, 0, 100), (2, 1, 100)]
-    assert [point["regret"] for point in study(planned)["points"]] == pytest.approx([10, 9, 28 / 3])
+    assert [point["value"] for point in study(planned)["points"]] == pytest.approx([10, 9, 28 / 3])
     assert study(planned)["edges"] == []
 
 
@@ -159,7 +159,7 @@ def test_qmc_fills_a_range_evenly_and_tpe_closes_in():
     late = {}
     for sampler in ("tpe", "random"):
         drive(planned := sampled(sampler, 64))
-        late[sampler] = np.median([point["regret"] - 2 for point in study(planned)["points"][32:]])
+        late[sampler] = np.median([point["value"] - 2 for point in study(planned)["points"][32:]])
     assert late["tpe"] < late["random"] / 3
 
 

@@ -1,55 +1,131 @@
 """A user's plain class, with `select` and `update` on numpy arrays, as a policy."""
 
+import inspect
 import operator
+from collections.abc import Mapping
+from types import SimpleNamespace
 from typing import Any
 
 import numpy as np
 
-from banditsweep.algorithms.policy import Game, Policy, Round
+from banditsweep.algorithms.policy import Game, Policy, Round, offer_of
+from banditsweep.errors import InputError
 from banditsweep.seeding import generator
 from banditsweep.settings import Settings
 
-GIVEN = ("arms", "features", "rng")
+IF_NAMED = ("rounds", "encoding", "reward_range")
+GIVEN = ("arms", "features", "rng", *IF_NAMED)
+
+
+def arguments_of(function: Any) -> Mapping[str, inspect.Parameter]:
+    return inspect.signature(function).parameters
 
 
 class PlainPolicy(Policy):
     def __init__(self, kind: Any, settings: Settings, game: Game) -> None:
         shape = game.shape
         self._arms, self._disjoint = shape.arms, shape.encoding == "disjoint"
-        self._features = shape.features * (shape.arms if self._disjoint else 1)
+        self._has_intercept = getattr(kind, "uses_intercept", False) is True
+        self._block = shape.features + self._has_intercept
+        self._features = self._block * (shape.arms if self._disjoint else 1)
         self._diagonal = np.arange(shape.arms)
+        told, named = {}, arguments_of(kind)
+        for name, value in zip(IF_NAMED, (game.rounds, shape.encoding, game.reward_range), strict=True):
+            if name in named and value is not None:
+                told[name] = value
+            elif name in named and named[name].default is inspect.Parameter.empty:
+                raise InputError(f"{kind.__name__} asks for {name}. Give it as {name}=….")
         rng = generator(game.seed, "plug-in")
-        self._own = kind(arms=shape.arms, features=self._features, rng=rng, **settings.model_dump())
+        own = kind(arms=shape.arms, features=self._features, rng=rng, **told, **settings.model_dump())
+        self._holder = SimpleNamespace(own=own)  # a restored state puts another in its place
+        self._named = arguments_of(own.select).keys() & {"available", "choose"}
 
-    def select(self, round: Round) -> int:
+    def _contexts(self, round: Round) -> np.ndarray:
+        given = round.contexts
+        return np.hstack([given, np.ones((len(given), 1), np.float32)]) if self._has_intercept else given
+
+    def _rows(self, round: Round) -> np.ndarray:
         rows = np.zeros((self._arms, self._features), np.float32)  # its own copy, to keep or to edit
         if self._disjoint:
-            rows.reshape(self._arms, self._arms, -1)[self._diagonal, self._diagonal] = round.contexts
+            rows.reshape(self._arms, self._arms, -1)[self._diagonal, self._diagonal] = self._contexts(round)
         else:
-            rows[...] = round.contexts
-        choice = self._own.select(rows)
+            rows[...] = self._contexts(round)
+        return rows
+
+    def select(self, round: Round) -> int:
+        if self._named or len(round.offered):
+            return self.select_several(round, 1)[0]
+        return self._checked(self._holder.own.select(self._rows(round)), round)
+
+    def select_several(self, round: Round, count: int) -> list[int]:
+        own, offered = self._holder.own, offer_of(round, self._arms)
+        for name, is_needed in (("available", not offered.all()), ("choose", count > 1)):
+            if is_needed and name not in self._named:
+                raise InputError(
+                    f"{type(own).__name__}.select() takes no `{name}`. Give it an argument of that name."
+                )
+        given = {"available": offered.copy(), "choose": count}
+        choice = own.select(self._rows(round), **{name: given[name] for name in self._named})
+        arms = [self._checked(each, round) for each in (choice if np.ndim(choice) else [choice])]
+        if len(set(arms)) != count or len(arms) != count or not offered[arms].all():
+            raise self._fault(
+                choice, round, f"{count} of the arms on offer, {np.flatnonzero(offered).tolist()}"
+            )
+        return arms
+
+    def _checked(self, choice: Any, round: Round) -> int:
         try:
             arm = operator.index(choice)
         except TypeError:
             arm = -1
         if not 0 <= arm < self._arms:
-            code = self._own.select.__code__
-            raise ValueError(
-                f"select() returned {choice!r} in round {round.number}; it must return an integer from 0 to "
-                f"{self._arms - 1} ({code.co_filename}, line {code.co_firstlineno})"
-            )
+            raise self._fault(choice, round, f"an integer from 0 to {self._arms - 1}")
         return arm
 
+    def _fault(self, choice: Any, round: Round, wanted: str) -> ValueError:
+        code = self._holder.own.select.__code__
+        return ValueError(
+            f"select() returned {choice!r} in round {round.number}; it must return {wanted} "
+            f"({code.co_filename}, line {code.co_firstlineno})"
+        )
+
     def update(self, round: Round, arm: int, reward: float) -> bool:
-        given = round.contexts
+        given = self._contexts(round)
         if self._disjoint:
             context = np.zeros(self._features, np.float32)
-            context[arm * given.size : (arm + 1) * given.size] = given[0]
+            context[arm * self._block : (arm + 1) * self._block] = given[0]
         else:
             context = given[arm if len(given) > 1 else 0].copy()
-        self._own.update(context, arm, float(reward))
+        self._holder.own.update(context, arm, float(reward))
         return False
 
+    def expected(self, round: Round) -> np.ndarray:
+        own = self._holder.own
+        if not hasattr(own, "predict"):
+            raise InputError(
+                f"{type(own).__name__} has no predict(contexts). Add one that gives a reward for each arm."
+            )
+        return self._for_each_arm("predict", round)
+
+    def probabilities(self, round: Round) -> np.ndarray | None:
+        is_told = callable(getattr(self._holder.own, "probabilities", None)) and not len(round.offered)
+        return self._for_each_arm("probabilities", round) if is_told else None
+
+    def _for_each_arm(self, method: str, round: Round) -> np.ndarray:
+        values = np.asarray(getattr(self._holder.own, method)(self._rows(round)), float)
+        if values.shape != (self._arms,):
+            raise InputError(
+                f"{method}() must return a number for each of {self._arms} arms; got shape {values.shape}."
+            )
+        return values
+
+    def own_objects(self) -> list[Any]:
+        return [self._holder]
+
     def diagnostics(self) -> dict[str, float]:
-        named = self._own.diagnostics() if hasattr(self._own, "diagnostics") else {}
-        return {name: float(value) for name, value in named.items()}
+        own = self._holder.own
+        return (
+            {name: float(value) for name, value in own.diagnostics().items()}
+            if hasattr(own, "diagnostics")
+            else {}
+        )

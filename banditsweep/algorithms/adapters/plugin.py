@@ -1,33 +1,30 @@
 """The user's own algorithm: a plain class, or a subclass of `NeuralPolicy`."""
 
 import inspect
-import re
-from collections.abc import Callable, Hashable
+from collections.abc import Hashable
+from dataclasses import replace
 from functools import cached_property
 from pathlib import Path
-from typing import Any, TypeVar
+from typing import Any
 
 import numpy as np
 
-from banditsweep.algorithms.adapters.neural_policy import HookedRule, NeuralPolicy
-from banditsweep.algorithms.adapters.plain_class import GIVEN, PlainPolicy
-from banditsweep.algorithms.algorithm import Algorithm, NeuralAlgorithm
+from banditsweep.algorithms.adapters.neural_policy import HookedRule, NeuralPolicy, overrides
+from banditsweep.algorithms.adapters.plain_class import GIVEN, PlainPolicy, arguments_of
+from banditsweep.algorithms.algorithm import Algorithm, NeuralAlgorithm, play_made_up_rounds
 from banditsweep.algorithms.models.neural import Neural
-from banditsweep.algorithms.policy import Game, Policy, Round
-from banditsweep.datasets.problem import Shape
+from banditsweep.algorithms.policy import Game, Policy
+from banditsweep.datasets.problem import Encoding, Shape
 from banditsweep.datasets.rewards import RewardScale
 from banditsweep.errors import InputError
-from banditsweep.plugins import Plugin, Reads, explain, settings_of
-from banditsweep.plugins.isolation import isolated, seed_global_generators
-from banditsweep.seeding import generator
+from banditsweep.plugins import Plugin, settings_of
+from banditsweep.plugins.isolation import seed_global_generators
 from banditsweep.settings import Settings
 
-Found = TypeVar("Found")
 
-
-def find(use: str, base: Path) -> Algorithm:
-    plugin = Plugin.find(use, base)
-    kind = plugin.load()
+def find(given: str | Plugin, base: Path) -> Algorithm:
+    plugin = Plugin.find(given, base)
+    use, kind = plugin.use, plugin.load()
     name = getattr(kind, "__name__", repr(kind))
     if not inspect.isclass(kind):
         raise InputError(f"{name} is not a class. An algorithm is a class with select() and update().")
@@ -52,25 +49,14 @@ def find(use: str, base: Path) -> Algorithm:
 
 
 class _Own(Algorithm):
-    """It pickles with the plug-in's source, so a worker needs no file."""
-
     plugin: Plugin
 
     def __init__(self, use: str, plugin: Plugin) -> None:
         self.use, self.plugin = use, plugin
 
-    def __getstate__(self) -> dict[str, Any]:
-        return {"use": self.use, "plugin": self.plugin}
-
     @property
     def description(self) -> str:
         return inspect.cleandoc(self.plugin.load().__doc__ or "")
-
-    @cached_property
-    def imports(self) -> tuple[str, ...]:  # type: ignore[override]
-        """torch must be there to be seeded, even if only a method imports it."""
-        statement = re.compile(r"^\s*(import|from)\s.*\btorch\b", re.MULTILINE)
-        return ("torch",) * any(statement.search(each.source or "") for each in self.plugin.modules.values())
 
     def fresh_class(self, seed: int) -> Any:
         """From a new copy of its code, so that no earlier trial in this process can have left a trace."""
@@ -81,42 +67,37 @@ class _Own(Algorithm):
 
     def check(self, settings: Any, shape: Shape) -> None:
         super().check(settings, shape)
-        self._probe(settings, shape, lambda _: None, "cannot be built")
+        self.probe(settings, shape, lambda _: None, f"{self.use} cannot be built")
 
     def diagnostics(self, settings: Any, shape: Shape) -> set[str]:
         """Its names are known only by asking it, after one made-up round."""
         if getattr(self.plugin.load(), "diagnostics", NeuralPolicy.diagnostics) is NeuralPolicy.diagnostics:
             return set(self.records)
-        contexts = generator(0, "made-up round").random((shape.contexts, shape.features), dtype=np.float32)
 
         def ask(policy: Policy) -> set[str]:
-            policy.make_room(1)
-            round = Round(1, contexts, np.zeros(shape.arms, int))
-            policy.update(round, max(policy.select(round), 0), 1.0)
+            play_made_up_rounds(policy, shape, 1)
             return {*self.records, *policy.diagnostics()}
 
-        return self._probe(settings, shape, ask, "failed in a round played to list its diagnostics")
-
-    def _probe(self, settings: Any, shape: Shape, ask: Callable[[Policy], Found], failure: str) -> Found:
-        """Watched like a trial, since a library may keep what it reads now for the trials to come."""
-        try:
-            with Reads(self.plugin).watching(), isolated(self.imports):
-                return ask(self.build(settings, shape, 0))
-        except (Exception, SystemExit) as error:
-            raise InputError(f"{self.use} {failure}: {explain(error)}") from error
+        return self.probe(
+            settings, shape, ask, f"{self.use} failed in a round played to list its diagnostics"
+        )
 
 
 class OwnRule(_Own, NeuralAlgorithm):
-    @property
-    def settings(self) -> type[Settings]:
-        return self.plugin.load().Settings
+    @cached_property
+    def _has_extra_loss(self) -> bool:
+        return overrides(self.plugin.load(), "extra_loss")
+
+    def imports_under(self, settings: Any) -> tuple[str, ...]:
+        return super().imports_under(settings) + ("torch",) * self._has_extra_loss
 
     def compose(self, settings: Any, game: Game) -> Policy:
+        game = replace(game, in_torch=game.in_torch or self._has_extra_loss)
         # Settings of its own too, since a hook may edit a list among them.
         return HookedRule(self.fresh_class(game.seed)(settings.model_copy(deep=True), game))
 
     def bytes_needed(self, settings: Any, shape: Shape, rounds: int) -> int:
-        return Neural.bytes_needed(settings, shape, rounds, copies=3)
+        return Neural.bytes_needed(settings, shape, rounds, copies=3, every_arm=self._has_extra_loss)
 
 
 class OwnClass(_Own):
@@ -126,11 +107,31 @@ class OwnClass(_Own):
     def settings(self) -> type[Settings]:
         return settings_of(self.plugin.load(), GIVEN)
 
+    @cached_property
+    def told(self) -> frozenset[str]:  # type: ignore[override]
+        return frozenset(arguments_of(self.plugin.load()).keys() & {"rounds", "reward_range"})
+
+    def serves(self, encoding: Encoding) -> bool:
+        return encoding != "shared" or "encoding" in arguments_of(self.plugin.load())
+
+    def check(self, settings: Any, shape: Shape) -> None:
+        if not self.serves(shape.encoding):
+            raise InputError(
+                f"{self.use} may be written for a row for each arm, and under the shared encoding all its "
+                "rows "
+                'would be equal. Set encoding = "disjoint" on the data set; or, if it tells arms apart by '
+                "their numbers, add an argument `encoding` to its __init__."
+            )
+        super().check(settings, shape)
+
     def compose(self, settings: Any, game: Game) -> Policy:
         return PlainPolicy(self.fresh_class(game.seed), settings, game)
 
     def as_learned(self, rewards: np.ndarray, scale: RewardScale | None, settings: Any) -> np.ndarray:
         return rewards
+
+    def as_paid(self, learned: np.ndarray, scale: RewardScale | None, settings: Any) -> np.ndarray:
+        return learned
 
     def check_key(self, settings: Any) -> Hashable:
         return repr(settings)

@@ -12,6 +12,7 @@ Floats3 = Annotated[np.ndarray, types.float32[:, :, ::1]]
 Doubles = Annotated[np.ndarray, types.float64[::1]]
 Doubles2 = Annotated[np.ndarray, types.float64[:, ::1]]
 Integers = Annotated[np.ndarray, types.int64[::1]]
+Flags = Annotated[np.ndarray, types.boolean[::1]]
 Arms = Annotated[np.ndarray, types.int32[::1]]  # as they are stored
 Integers2 = Annotated[np.ndarray, types.int64[:, ::1]]
 # Slices and transposes

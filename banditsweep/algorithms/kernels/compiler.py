@@ -29,6 +29,7 @@ from banditsweep import preparation
 from banditsweep.algorithms.kernels.lowering import signature_of
 from banditsweep.algorithms.kernels.part import Function
 from banditsweep.hashing import cache_folder, hash_of
+from banditsweep.plugins.audit import watched_by
 
 # Without numba's runtime nothing can allocate, and no array's references are counted.
 OPTIONS = {"error_model": "numpy", "_nrt": False, "fastmath": {"contract"}, "no_cfunc_wrapper": True}
@@ -58,7 +59,8 @@ def processor_features() -> str:
 
 def load_or_compile(methods: list[Any]) -> None:
     """Give each method its `code`: an `entry` for Python and an `address` for other compiled methods."""
-    with preparation.under_way(), global_compiler_lock:
+    # The user's code may be under way, and what the compiler reads is no input of its.
+    with preparation.under_way(), global_compiler_lock, watched_by(None):
         cpu_target.target_context.refresh()
         folder, waiting = _folder(), sorted(methods, key=lambda method: method.__qualname__)
         with suppress(OSError):

@@ -3,6 +3,7 @@
 import hashlib
 import math
 from functools import lru_cache
+from typing import Any
 
 import numpy as np
 from numpy import float32, int32, uint64
@@ -61,9 +62,13 @@ class Draws(Part):
 
     key: int
     position: int  # draws made so far
+    kept = ("position",)
 
     def __init__(self, seed: int, purpose: str) -> None:
         self.key = _key(seed, purpose)
+
+    def __reduce__(self) -> Any:
+        return Draws, (0, ""), (None, {"key": self.key, "position": self.position})
 
     @compiled
     def below(self, count: int) -> int:

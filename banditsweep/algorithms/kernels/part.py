@@ -21,7 +21,7 @@ import struct
 import threading
 from array import array
 from collections.abc import Callable
-from functools import wraps
+from functools import partial, wraps
 from typing import Annotated, Any, ClassVar, Self, TypeVar, get_args, get_origin
 
 import numpy as np
@@ -41,6 +41,8 @@ class Part:
 
     fields: ClassVar[dict[str, Any]] = {}  # annotations, a base's before its subclass's
     methods: ClassVar[list[str]] = []  # the compiled ones, likewise
+    # Of its attributes, those that playing changes: see `state.py`. A subclass's add to its base's.
+    kept: ClassVar[tuple[str, ...]] = ()
     is_compiled = not config.DISABLE_JIT
     address: int
     _blank: ClassVar[array]
@@ -51,6 +53,7 @@ class Part:
     def __init_subclass__(cls) -> None:
         own = {name: kind for name, kind in inspect.get_annotations(cls).items() if _field_class(kind)}
         cls.fields = cls.fields | own
+        cls.kept = tuple(dict.fromkeys([*super(cls, cls).kept, *cls.kept]))  # type: ignore[misc]
         marked = [name for name, value in vars(cls).items() if hasattr(value, "entry")]
         cls.methods = list(dict.fromkeys([*cls.methods, *marked]))
         cls.is_compiled = Part.is_compiled and all(hasattr(getattr(cls, n), "entry") for n in cls.methods)
@@ -70,6 +73,13 @@ class Part:
         if cls._is_unlinked:
             _unlinked.add(cls)
         return self
+
+    def kept_values(self) -> dict[str, Any]:
+        """Numbers, parts, and the arrays themselves or views of what is in use of them."""
+        return {name: getattr(self, name) for name in self.kept}
+
+    def on_restore(self) -> None:
+        """Work out what follows from the state just put in. Raises `Misfit` if it is impossible."""
 
     def __reduce__(self) -> Any:
         raise TypeError(f"cannot copy or pickle a {type(self).__name__}, as compiled code holds its address")
@@ -92,6 +102,12 @@ def compiled(method: Function) -> Function:
     marked: Any = call
     marked.entry = None
     return marked
+
+
+def quickest(method: Any) -> Callable[..., Any]:
+    """A part's bound method, less the Python around its machine code."""
+    link()
+    return partial(method.entry, method.__self__) if method.__self__.is_compiled else method
 
 
 def link() -> None:

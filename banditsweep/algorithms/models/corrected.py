@@ -19,18 +19,18 @@ from banditsweep.algorithms.models.network.units import BIAS
 from banditsweep.algorithms.models.network.weights import rows_of
 from banditsweep.algorithms.models.neural import Neural
 from banditsweep.algorithms.models.settings import ModelSettings
-from banditsweep.algorithms.policy import Game, Round
+from banditsweep.algorithms.policy import Game, Round, with_contexts
 from banditsweep.datasets.problem import Shape
 from banditsweep.seeding import generator
 
 
 def corrected(model: Neural, size: int, weight: float) -> Model:
     """f₁ + weight · f₂, where f₂ takes f₁'s gradient, scaled to length 1 and projected to `size` numbers."""
-    settings = model.architecture.settings.model_copy(update={"loss": "squared"})
+    settings = model.architecture.settings.with_built_in_network().model_copy(update={"loss": "squared"})
     game = replace(model.game, shape=Shape(model.game.shape.arms, size, "per_arm"))
-    if game.device == "cpu":
+    if not game.in_torch:
         return Corrected(model, settings, game, weight)
-    from banditsweep.algorithms.models.torch_models import TorchCorrected
+    from banditsweep.algorithms.models.in_torch.models import TorchCorrected
 
     return TorchCorrected(model, settings, game, weight)
 
@@ -43,8 +43,8 @@ class Projection(Part):
     right: Floats2  # [outputs, size]
 
 
-def projections(architecture: Architecture, size: int) -> list[Projection]:
-    """The same for every seed, and padded with zeros."""
+def projections(architecture: Architecture, sizes: list[tuple[int, int]], size: int) -> list[Projection]:
+    """For layers of these inputs and outputs. The same for every seed, and padded with zeros."""
     rng, layers = generator(0, "gradient sketch"), []
 
     def signs(*shape: int) -> np.ndarray:
@@ -52,9 +52,9 @@ def projections(architecture: Architecture, size: int) -> list[Projection]:
         drawn[..., :size] = 2 * rng.integers(2, size=(*shape, size), dtype=np.int8) - 1
         return drawn
 
-    for index, (inputs, outputs) in enumerate(architecture.sizes):
+    for index, (inputs, outputs) in enumerate(sizes):
         layers.append(layer := Projection())
-        blocks = 1 if index else architecture.blocks
+        blocks = 1 if index or architecture.own else architecture.blocks
         layer.left, layer.vectors, layer.right = signs(blocks, inputs // blocks), signs(3), signs(outputs)
         layer.right /= float32(size**0.5)
         layer.vectors[BIAS] *= not architecture.is_mirrored
@@ -74,6 +74,7 @@ class Corrected(Model):
     totals: Floats2
     norms: Doubles  # [arms], squared
     spare: Doubles
+    kept = ("model", "explorer")
 
     def __init__(self, model: Neural, settings: ModelSettings, game: Game, weight: float) -> None:
         arms, size = game.shape.arms, game.shape.features
@@ -81,7 +82,7 @@ class Corrected(Model):
         self.inner = [model, self.explorer]
         self.network = model.actor  # type: ignore[assignment]
         self.network.products.make_room(padded(size))
-        self.projections = projections(model.architecture, size)
+        self.projections = projections(model.architecture, model.architecture.sizes, size)
         self.batch, self.sketches = Batch(model.architecture, arms, every_arm=False), zeros(arms, size)
         self.lefts, self.rights, self.totals = (zeros(arms, padded(size)) for _ in range(3))
         self.norms, self.spare = np.zeros((2, arms))
@@ -89,7 +90,7 @@ class Corrected(Model):
     @compiled
     def predict(self, round: Round, mean: Doubles) -> None:
         self.sketch(round, 0, len(mean))
-        self.explorer.predict(Round(round.number, self.sketches, round.items), self.spare)
+        self.explorer.predict(with_contexts(round, self.sketches), self.spare)
         for arm in range(len(mean)):
             mean[arm] = self.batch.outputs[cell(self.batch, arm, arm)]
         self.model.as_rewards(mean)
@@ -105,9 +106,7 @@ class Corrected(Model):
         else:
             self.spare[arm] = self.batch.outputs[cell(self.batch, 0, arm)]
             self.model.as_rewards(self.spare[arm : arm + 1])
-        self.explorer.observe(
-            Round(round.number, self.sketches[:1], round.items), arm, reward - self.spare[arm]
-        )
+        self.explorer.observe(with_contexts(round, self.sketches[:1]), arm, reward - self.spare[arm])
         return self.model.observe(round, arm, reward)
 
     @compiled

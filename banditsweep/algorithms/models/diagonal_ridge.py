@@ -21,6 +21,7 @@ class DiagonalRidge(Model):
     squares: Doubles2  # [arms, features], of the contexts
     drawn_theta: Doubles
     noise: Floats
+    kept = ("theta", "inverse")
 
     def __init__(self, shape: Shape, ridge: float, intercept: bool) -> None:
         self.features, size = shape.features, shape.features + intercept

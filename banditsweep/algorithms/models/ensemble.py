@@ -1,5 +1,9 @@
 """Several models that disagree, as a posterior to draw from."""
 
+from typing import Any
+
+import numpy as np
+
 from banditsweep.algorithms.kernels.arrays import Doubles
 from banditsweep.algorithms.kernels.draws import Draws
 from banditsweep.algorithms.kernels.part import compiled
@@ -13,6 +17,7 @@ class Members(Model):
     members: list[Model]
     sigma: float
     noise: Draws
+    kept = ("noise",)
 
     def __init__(self, members: list[Model], game: Game, sigma: float) -> None:
         self.members = self.inner = members
@@ -28,3 +33,9 @@ class Members(Model):
         for member in self.members:
             has_fit |= member.observe(round, arm, reward + self.sigma * self.noise.normal())
         return has_fit
+
+    def expected(self, round: Round, mean: np.ndarray) -> np.ndarray:
+        return np.mean([member.expected(round, mean.copy()) for member in self.members], axis=0)
+
+    def kept_values(self) -> dict[str, Any]:
+        return super().kept_values() | {f"members.{index}": each for index, each in enumerate(self.members)}

@@ -1,6 +1,7 @@
 """NeuralUCB's deviation, from each arm's gradient g = ∇θ f."""
 
 import math
+from typing import Any
 
 import numpy as np
 from numpy import float32
@@ -21,9 +22,9 @@ from banditsweep.algorithms.policy import Round
 
 
 def with_variance(model: Neural, ridge: float) -> "GradientVariance":
-    if model.game.device == "cpu":
+    if not model.game.in_torch:
         return CompiledVariance(model, ridge)
-    from banditsweep.algorithms.models.torch_models import TorchVariance
+    from banditsweep.algorithms.models.in_torch.models import TorchVariance
 
     return TorchVariance(model, ridge)
 
@@ -33,11 +34,12 @@ class GradientVariance(Model):
 
     model: Neural
     ridge: float
-    batch: Batch  # a sample for each arm
+    design: Any  # mZ, laid out as the parameters are
+    inverse: Any
+    kept = ("model", "design")
 
     def __init__(self, model: Neural, ridge: float) -> None:
         self.model, self.ridge, self.inner = model, ridge, [model]
-        self.batch = Batch(model.architecture, model.game.shape.arms, every_arm=False)
         self.deviation = np.zeros(model.game.shape.arms)
 
     @compiled
@@ -48,16 +50,8 @@ class GradientVariance(Model):
     def as_rewards(self, mean: Doubles) -> None:
         self.model.as_rewards(mean)
 
-    @compiled
-    def observe(self, round: Round, arm: int, reward: float) -> bool:
-        self.batch.load_round(round, arm, arm + 1)
-        self.add_gradient()
-        return self.model.observe(round, arm, reward)
-
-    @compiled
-    def add_gradient(self) -> None:
-        """To Z, that of the batch's one sample."""
-        raise NotImplementedError
+    def on_restore(self) -> None:
+        self.inverse[:] = 1 / self.design
 
     def diagnostics(self) -> dict[str, float]:
         return {**self.model.diagnostics(), "deviation": self.deviation.mean()}
@@ -69,7 +63,8 @@ class CompiledVariance(GradientVariance):
     """
 
     network: Mlp
-    designs: list[Weights]  # mZ, by layer
+    batch: Batch  # a sample for each arm
+    designs: list[Weights]  # views, by layer
     inverses: list[Weights]
     squares: Floats
     sums: Floats
@@ -78,10 +73,13 @@ class CompiledVariance(GradientVariance):
     def __init__(self, model: Neural, ridge: float) -> None:
         super().__init__(model, ridge)
         architecture = model.architecture
+        self.batch = Batch(architecture, model.game.shape.arms, every_arm=False)
         self.network = model.actor  # type: ignore[assignment]
-        (design, self.designs), (inverse, self.inverses) = laid_out(architecture), laid_out(architecture)
-        design[:] = ridge * architecture.width
-        inverse[:] = 1 / design
+        (self.design, self.designs), (self.inverse, self.inverses) = (
+            laid_out(architecture) for _ in range(2)
+        )
+        self.design[:] = ridge * architecture.width
+        self.on_restore()
         widest = padded(max(architecture.features, *architecture.hidden))
         self.squares, self.sums = zeros(len(self.deviation) * widest), zeros(len(self.deviation) * widest)
         self.delta_squares = zeros(widest)
@@ -128,8 +126,14 @@ class CompiledVariance(GradientVariance):
         return dot(numbers, weights, len(numbers), numbers)
 
     @compiled
-    def add_gradient(self) -> None:
-        network, batch, arm = self.network, self.batch, self.batch.arms[0]
+    def observe(self, round: Round, arm: int, reward: float) -> bool:
+        self.add_gradient(round, arm)
+        return self.model.observe(round, arm, reward)
+
+    @compiled
+    def add_gradient(self, round: Round, arm: int) -> None:
+        network, batch = self.network, self.batch
+        batch.load_round(round, arm, arm + 1)
         follow_outputs(network, batch)
         for index, layer in enumerate(network.hidden):
             design, inverse = self.designs[index], self.inverses[index]

@@ -15,7 +15,7 @@ from banditsweep.algorithms.models.network.batch import Batch
 from banditsweep.algorithms.models.network.network import Network
 from banditsweep.algorithms.models.neural import Neural
 from banditsweep.algorithms.models.ridge import Ridge
-from banditsweep.algorithms.policy import Round
+from banditsweep.algorithms.policy import Round, with_contexts
 
 CHUNK = 128  # stored samples that are embedded at once
 BAND = 24  # rows of the moments that are formed at once; whole vectors and whole tiles
@@ -34,9 +34,10 @@ class LastLayer(Model):
     samples: Doubles2  # [CHUNK, size + 1]: z, then y
     chunk_moments: Doubles2
     products: DoubleProducts
+    kept = ("model", "regression")
 
     def __init__(self, model: Neural, ridge: float, a0: float, b0: float) -> None:
-        shape, size = model.game.shape, model.architecture.hidden[-1]
+        shape, size = model.game.shape, model.network.embedding_size()
         self.model, self.ridge, self.a0, self.b0 = model, ridge, a0, b0
         self.regression = Ridge(replace(shape, features=size), ridge, intercept=False)
         self.inner, self.deviation = [model, self.regression], self.regression.deviation
@@ -49,11 +50,19 @@ class LastLayer(Model):
         self.products = DoubleProducts(CHUNK, stride)
 
     @compiled
+    def predict(self, round: Round, mean: Doubles) -> None:
+        self.regression.predict(with_contexts(round, self.hidden[: self.embed(round)]), mean)
+
+    @compiled
+    def embed(self, round: Round) -> int:
+        """Into `hidden`. Returns how many rows that is."""
+        self.model.acting.load_round(round, 0, 1)
+        self.embedder.embed(self.model.acting, self.hidden)
+        return self.model.acting.rows
+
+    @compiled
     def draw(self, round: Round, scale: float, draws: Draws, drawn: Doubles) -> None:
-        regression, acting = self.regression, self.model.acting
-        acting.load_round(round, 0, 1)
-        self.embedder.embed(acting, self.hidden)
-        embedded = Round(round.number, self.hidden[: acting.rows], round.items)
+        regression, embedded = self.regression, with_contexts(round, self.hidden[: self.embed(round)])
         if regression.heads > 1:
             regression.estimate(embedded, drawn)
         for head in range(regression.heads):
@@ -71,7 +80,7 @@ class LastLayer(Model):
         if not self.is_waiting:
             self.batch.load_round(round, arm, arm + 1)
             self.embedder.embed(self.batch, self.hidden)
-            self.regression.observe(Round(round.number, self.hidden[:1], round.items), arm, reward)
+            self.regression.observe(with_contexts(round, self.hidden[:1]), arm, reward)
         return self.is_waiting
 
     @compiled
@@ -103,6 +112,9 @@ class LastLayer(Model):
             self.products.multiply(part[first:last, first:], samples[:, first:last].T, samples[:, first:])
         for row in range(size + 1):
             add_scaled(total[row], 1.0, part[row])
+
+    def on_restore(self) -> None:
+        self.embedder.follow(1.0)
 
     def catch_up(self) -> None:
         self.embedder.follow(1.0)

@@ -15,6 +15,7 @@ class Pulls(Part):
 
     counts: Integers  # [identities]
     by_item: bool
+    kept = ("counts",)
 
     def __init__(self, shape: Shape, count: str = "identity") -> None:
         self.by_item = by_item = bool(shape.items) and count != "position"
@@ -40,6 +41,7 @@ class SampleMeans(Model):
 
     pulls: Pulls
     means: Doubles  # [identities]
+    kept = ("pulls", "means")
 
     def __init__(self, pulls: Pulls) -> None:
         self.pulls, self.means = pulls, np.zeros(len(pulls.counts))

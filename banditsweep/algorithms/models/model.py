@@ -1,6 +1,7 @@
 """What a rule asks of a reward model."""
 
 from collections.abc import Sequence
+from typing import TYPE_CHECKING
 
 import numpy as np
 
@@ -9,6 +10,9 @@ from banditsweep.algorithms.kernels.compiler import inline
 from banditsweep.algorithms.kernels.draws import Draws
 from banditsweep.algorithms.kernels.part import Part, compiled
 from banditsweep.algorithms.policy import Round
+
+if TYPE_CHECKING:
+    from banditsweep.algorithms.models.network.network import Network
 
 
 class Model(Part):
@@ -43,6 +47,17 @@ class Model(Part):
     def observe(self, round: Round, arm: int, reward: float) -> bool:
         """Learn, and return whether that ended in a fit. Other rounds may have been predicted since."""
         return False
+
+    def networks(self) -> list["Network"]:
+        return [network for model in self.inner for network in model.networks()]
+
+    def expected(self, round: Round, mean: np.ndarray) -> np.ndarray:
+        self.predict(round, mean)
+        self.as_rewards(mean)
+        return mean
+
+    def needs_whole_round(self) -> bool:
+        return any(model.needs_whole_round() for model in self.inner)
 
     def catch_up(self) -> None:
         raise NotImplementedError

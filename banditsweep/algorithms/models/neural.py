@@ -1,6 +1,7 @@
 """A network with its stored samples and its schedule of fits: the model behind every neural algorithm."""
 
 import math
+from typing import Any, ClassVar
 
 import numpy as np
 
@@ -23,7 +24,9 @@ SIGNAL_SECONDS = 0.05  # between looks for Ctrl-C, which Python cannot see from 
 
 
 class Neural(Model):
-    """`name` keeps its random streams apart from those of a policy's other networks."""
+    """`name` keeps its random streams apart from those of a policy's other networks. With `every_arm`,
+    training gives every arm of a sample an output, as the softmax loss always does.
+    """
 
     network: Network
     actor: Network  # the network itself, or its moving average
@@ -45,19 +48,23 @@ class Neural(Model):
     stops_over_pass: bool
     input_noise: float
     average: int
+    kept: ClassVar[tuple[str, ...]] = ("network", "replay", "noise", "fits", "steps", "latest_loss")
+    _restored_loss = math.nan
 
-    def __init__(self, settings: ModelSettings, game: Game, name: str = "model") -> None:
-        self.game, self.name = game, name
+    def __init__(
+        self, settings: ModelSettings, game: Game, name: str = "model", every_arm: bool = False
+    ) -> None:
+        self.game, self.name, every_arm = game, name, every_arm or settings.loss == "softmax"
         self.architecture = architecture = Architecture(settings, game.shape)
         self.acting = Batch(architecture, 1, every_arm=True)
-        self.training = Batch(architecture, settings.batch_size, every_arm=settings.loss == "softmax")
+        self.training = Batch(architecture, settings.batch_size, every_arm)
         self.network = self.new_network(max(game.shape.arms, len(self.training.inputs)))
         self.actor = (
             self.new_network(max(game.shape.arms, settings.batch_size), self.network)
             if settings.average
             else self.network
         )
-        self.loss, self.replay = Loss(settings.loss), Replay(settings, game, name)
+        self.loss, self.replay = Loss(settings.loss), Replay(settings, game, name, every_arm)
         self.noise, self.stops_over_pass = game.draws(f"{name}/input noise"), settings.stop_over == "pass"
         self.learning_rate, self.lr_decay = settings.learning_rate, settings.lr_decay
         self.train_every, self.early_rounds = settings.train_every, settings.early_rounds
@@ -66,8 +73,11 @@ class Neural(Model):
 
     def new_network(self, rows: int, leader: Network | None = None) -> Network:
         kind: type = Mlp
-        if self.game.device != "cpu":
-            from banditsweep.algorithms.models.network.torch_network import TorchNetwork as kind
+        if self.game.in_torch:
+            from banditsweep.algorithms.models.in_torch.gpu import GpuNetwork
+            from banditsweep.algorithms.models.in_torch.network import TorchNetwork
+
+            kind = TorchNetwork if self.game.device == "cpu" else GpuNetwork
         return kind(self.architecture, self.game, self.name, rows, leader)
 
     @compiled
@@ -103,6 +113,7 @@ class Neural(Model):
             self.amend(batch)
             self.network.step(batch, rate, replay.stored)
             self.steps += 1
+            self.after_step(rate)
             if self.stop_loss:
                 total += self.network.last_loss(batch)
                 if (step + 1) % judged_after == 0:
@@ -118,6 +129,27 @@ class Neural(Model):
     def amend(self, batch: Batch) -> None:
         """For a subclass to change a minibatch before its step."""
 
+    @compiled
+    def after_step(self, rate: float) -> None:
+        """For a subclass to change the parameters after each step of the optimiser."""
+
+    @property
+    def latest_loss(self) -> float:
+        return self.network.last_loss(self.training) if self.training.samples else self._restored_loss
+
+    @latest_loss.setter
+    def latest_loss(self, loss: float) -> None:
+        self._restored_loss = loss
+
+    def kept_values(self) -> dict[str, Any]:
+        return super().kept_values() | ({"actor": self.actor} if self.average else {})
+
+    def networks(self) -> list[Network]:
+        return [self.network, self.actor] if self.average else [self.network]
+
+    def needs_whole_round(self) -> bool:
+        return self.replay.each > 1
+
     def make_room(self, rewards: int) -> None:
         self.replay.make_room(rewards)
 
@@ -125,7 +157,7 @@ class Neural(Model):
         return self.network.is_finite()
 
     def diagnostics(self) -> dict[str, float]:
-        return {"loss": self.network.last_loss(self.training) if self.steps else math.nan}
+        return {"loss": self.latest_loss}
 
     def parameters(self) -> np.ndarray:
         return self.actor.parameters()
@@ -134,10 +166,13 @@ class Neural(Model):
         return self.steps
 
     @staticmethod
-    def bytes_needed(settings: ModelSettings, shape: Shape, rounds: int, copies: int = 0) -> int:
+    def bytes_needed(
+        settings: ModelSettings, shape: Shape, rounds: int, copies: int = 0, every_arm: bool = False
+    ) -> int:
         """`copies` counts further arrays of the parameters' size."""
-        architecture, is_softmax = Architecture(settings, shape), settings.loss == "softmax"
-        copies += 5 + bool(settings.regularization) + bool(settings.clip_norm) + bool(settings.average)
-        rows = architecture.rows(settings.batch_size, is_softmax) + 3 * shape.arms
-        sample = 4 * shape.features * (shape.contexts if is_softmax else 1) + 24
+        architecture, every_arm = Architecture(settings, shape), every_arm or settings.loss == "softmax"
+        copies += 5 if settings.optimizer == "adam" else 3
+        copies += bool(settings.regularization) + bool(settings.clip_norm) + bool(settings.average)
+        rows = architecture.rows(settings.batch_size, every_arm) + 3 * shape.arms
+        sample = 4 * shape.features * (shape.contexts if every_arm else 1) + 24
         return architecture.bytes_needed(rows, copies) + min(rounds, settings.window or rounds) * sample

@@ -1,24 +1,28 @@
 """DQN's model: a network that learns the reward plus the discounted value of the next round."""
 
+from typing import Any
+
 import numpy as np
 
 from banditsweep.algorithms.kernels.arrays import Floats, Floats2, Integers, zeros
 from banditsweep.algorithms.kernels.memory import copy
 from banditsweep.algorithms.kernels.part import compiled
+from banditsweep.algorithms.kernels.state import Misfit
 from banditsweep.algorithms.models.network.batch import Batch, cell
 from banditsweep.algorithms.models.network.mlp import Mlp
+from banditsweep.algorithms.models.network.network import Network
 from banditsweep.algorithms.models.network.replay import grown
 from banditsweep.algorithms.models.neural import Neural
 from banditsweep.algorithms.models.settings import ModelSettings
-from banditsweep.algorithms.policy import Game, Round
+from banditsweep.algorithms.policy import Game, Round, with_contexts
 
 CHUNK_ROWS = 64  # of the next rounds that are valued at once, so that they stay in the cache
 
 
 def q_learning(settings: ModelSettings, game: Game, discount: float, target_every: int) -> Neural:
-    if game.device == "cpu":
+    if not game.in_torch:
         return QLearning(settings, game, discount, target_every)
-    from banditsweep.algorithms.models.torch_models import TorchQLearning
+    from banditsweep.algorithms.models.in_torch.models import TorchQLearning
 
     return TorchQLearning(settings, game, discount, target_every)
 
@@ -38,13 +42,14 @@ class QLearning(Neural):
     # A sample's next round keeps its value for as long as the target network stays the same.
     values: Floats  # [slots]
     valued_by: Integers  # [slots]: which target network, from 1
+    kept = ("frozen", "observed", "last_contexts", "last_arm", "last_reward")
 
     def __init__(self, settings: ModelSettings, game: Game, discount: float, target_every: int) -> None:
         super().__init__(settings, game)
         self.discount, self.target_every = discount, target_every
         chunk = (
             max(1, CHUNK_ROWS // self.architecture.rows(1, True))
-            if game.device == "cpu"
+            if not game.in_torch
             else settings.batch_size
         )
         self.next_rounds = Batch(self.architecture, chunk, every_arm=True)
@@ -59,12 +64,30 @@ class QLearning(Neural):
         self.following = grown(self.following, slots * len(self.last_contexts))
         self.values, self.valued_by = grown(self.values, slots), grown(self.valued_by, slots)
 
+    def networks(self) -> list[Network]:
+        return [*super().networks(), self.frozen]
+
+    def needs_whole_round(self) -> bool:
+        return len(self.last_contexts) > 1
+
+    def kept_values(self) -> dict[str, Any]:
+        stored = self.replay.stored
+        return super().kept_values() | {
+            "following": self.following[: stored * len(self.last_contexts)],
+            "values": self.values[:stored],
+            "valued_by": self.valued_by[:stored],
+        }
+
+    def on_restore(self) -> None:
+        if self.last_arm >= self.acting.arm_count:
+            raise Misfit("last_arm")
+
     @compiled
     def observe(self, round: Round, arm: int, reward: float) -> bool:
         contexts, has_fit = round.contexts, False
         if self.observed:
             slot = self.replay.add(
-                Round(0, self.last_contexts, round.items), self.last_arm, self.last_reward, 0.0
+                with_contexts(round, self.last_contexts), self.last_arm, self.last_reward, 0.0
             )
             for row in range(len(contexts)):
                 copy(self.following[slot * len(contexts) + row], contexts[row])

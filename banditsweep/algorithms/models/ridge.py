@@ -41,6 +41,7 @@ class Ridge(Model):
     counts: Integers  # [heads]: samples seen
     residuals: Doubles  # [heads]: yᵀy − θᵀAθ
     products: DoubleProducts
+    kept = ("table", "counts", "residuals")
 
     def __init__(self, shape: Shape, ridge: float, intercept: bool) -> None:
         self.features, self.heads = features, heads = shape.features, heads_of(shape)

@@ -1,22 +1,32 @@
 """`[model]`: the network and the training budget that all neural algorithms share."""
 
-from typing import Annotated, Any, ClassVar, Literal, Self
+from typing import TYPE_CHECKING, Annotated, Any, ClassVar, Literal, Self
 
-from pydantic import Field, model_validator
+from pydantic import Field, ValidationError, model_validator
 
 from banditsweep.datasets.problem import Shape
+from banditsweep.plugins.signature import is_untyped
 from banditsweep.settings import Settings, log_range, setting
 
+if TYPE_CHECKING:
+    from banditsweep.algorithms.models.own_network import OwnNetwork
+
+BUILT_IN = ("mlp", "mirrored")
+SHAPING = ("width", "depth", "hidden", "activation", "layer_norm", "dropout")  # the built-in networks
 Steps = Annotated[int, Field(ge=1, le=1_000_000)] | Literal["pass"]
 Sizes = Annotated[list[Annotated[int, Field(ge=1, le=65_536)]], Field(min_length=1, max_length=63)]
 
 
 class ModelSettings(Settings):
     replaced_by_setting: ClassVar[dict[str, tuple[str, ...]]] = {"hidden": ("width", "depth")}
+    # These two are set in the subclasses that `with_networks` makes.
+    own_networks: ClassVar[dict[str, "OwnNetwork"]] = {}
+    without_networks: ClassVar[type["ModelSettings"]]
 
     network: Literal["mlp", "mirrored"] = setting(
         "mlp",
-        "`mlp`: biases and torch's usual start. `mirrored`: the paper's network, which starts at f = 0",
+        "`mlp`: biases and torch's usual start. `mirrored`: the paper's network, which starts at f = 0. "
+        'Or a torch module of your own, as `"file.py:Class"`',
     )
     width: int = setting(100, "Units in each hidden layer (m)", ge=1, le=65_536)
     depth: int = setting(2, "Weight layers (L); 2 is one hidden layer", ge=2, le=64)
@@ -73,10 +83,72 @@ class ModelSettings(Settings):
     init_seed: int | None = setting(None, "Start every seed from this seed's parameters", ge=0)
 
     @model_validator(mode="after")
-    def _mirror_needs_two_halves(self) -> Self:
+    def _suit_the_network(self) -> Self:
+        if self.own_networks:
+            self._take_the_networks_arguments()
         if self.network == "mirrored" and any(size % 2 for size in self.hidden_sizes()):
             raise ValueError(f"a mirrored network needs layers of even width, got {self.hidden_sizes()}")
         return self
+
+    def _take_the_networks_arguments(self) -> None:
+        """Of several networks' types and defaults for a setting, those of the chosen one count."""
+        own, base = self.own_network, self.without_networks
+        usual = [name for name in SHAPING if not own or name not in own.typed_arguments(base)]
+        given = {name: getattr(self, name) for name in self.model_fields_set}
+        for name in usual:
+            vars(self)[name] = base.model_fields[name].default
+        try:
+            asked = [
+                name for name in usual if not own or name == "width" or name in own.arguments.model_fields
+            ]
+            checked = ModelSettings.model_validate({name: given[name] for name in asked if name in given})
+            vars(self).update({name: getattr(checked, name) for name in checked.model_fields_set})
+            if own:
+                typed, fields = own.typed_arguments(base), own.arguments.model_fields
+                values = {
+                    n: base.model_fields[n].default for n in typed if n in SHAPING and fields[n].is_required()
+                }
+                values |= {name: given[name] for name in typed if name in given}
+                stand_ins = {name: 0 for name in fields if name not in typed and is_untyped(fields[name])}
+                lent = {name: getattr(self, name) for name in fields if name not in typed}
+                arguments = own.arguments.model_validate(lent | stand_ins | values)
+                vars(self).update({name: getattr(arguments, name) for name in typed})
+        except ValidationError as error:
+            first = error.errors()[0]
+            raise ValueError(f"{first['loc'][0]} does not suit {self.network}: {first['msg']}") from None
+
+    @property
+    def own_network(self) -> "OwnNetwork | None":
+        return self.own_networks.get(self.network)
+
+    def idle(self) -> set[str]:
+        """The settings that shape other networks than the chosen one. `width` is also the rules' m."""
+        if not self.own_networks:
+            return set()
+        own, added = (
+            self.own_network,
+            type(self).model_fields.keys() - self.without_networks.model_fields.keys(),
+        )
+        return {*added, *SHAPING} - {"width", *own.arguments.model_fields} if own else set(added)
+
+    def with_built_in_network(self) -> "ModelSettings":
+        """In place of the user's own, the usual one of this `width`."""
+        if not self.own_network:
+            return self
+        return ModelSettings.model_construct(
+            **{n: getattr(self, n) for n in ModelSettings.model_fields if n not in ("network", *SHAPING[1:])}
+        )
+
+    def unreplaced_values(self) -> dict[str, Any]:
+        values, idle = (
+            self.model_dump(mode="json") if self.own_network else super().unreplaced_values(),
+            self.idle(),
+        )
+        return {name: value for name, value in values.items() if name not in idle} if idle else values
+
+    def for_id(self) -> dict[str, Any]:
+        own = self.own_network
+        return super().for_id() | ({"network": own.plugin.fingerprint} if own else {})
 
     def used(self) -> dict[str, Any]:
         values = super().used()

@@ -1,6 +1,7 @@
 """Exploring by noise: on the rewards, on the parameters, or on the scores."""
 
 import math
+from typing import ClassVar
 
 from banditsweep.algorithms.kernels.arrays import Doubles, Floats, zeros
 from banditsweep.algorithms.kernels.draws import Draws
@@ -18,6 +19,7 @@ class _Noise(Greedy):
     pulls: Pulls
     draws: Draws
     sigma: float  # the latest
+    kept: ClassVar[tuple[str, ...]] = ("pulls", "draws", "sigma")
 
     def __init__(self, model: Model, game: Game, schedule: Schedule, purpose: str) -> None:
         super().__init__(model, game)
@@ -59,6 +61,7 @@ class ParameterNoise(_Noise):
     is_summed: bool  # σ² is the sum over all arms pulled so far, and not the played arm's
     pulled: int  # how many those are
     summed: float
+    kept = ("pulled", "summed")
 
     def __init__(
         self, model: Neural, game: Game, schedule: Schedule, everything: bool, is_summed: bool
@@ -83,6 +86,7 @@ class ScoreNoise(_Noise):
     """Each arm's sample mean plus N(0, σ²), with that arm's σ."""
 
     noise: Floats  # [arms]
+    is_sampling = True
 
     def __init__(self, model: SampleMeans, game: Game, schedule: Schedule) -> None:
         super().__init__(model, game, schedule, "scores")

@@ -13,6 +13,8 @@ class Thompson(Greedy):
 
     scale: float
     draws: Draws
+    kept = ("draws",)
+    is_sampling = True
 
     def __init__(self, model: Model, game: Game, scale: float = 1.0) -> None:
         super().__init__(model, game)

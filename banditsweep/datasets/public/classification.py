@@ -3,7 +3,7 @@
 import io
 from abc import abstractmethod
 from pathlib import Path
-from typing import ClassVar
+from typing import Any, ClassVar
 
 import numpy as np
 
@@ -26,6 +26,10 @@ class Classification(RowSet):
     def parse(self, *contents: bytes) -> Labelled:
         """Unscaled features and classes, from the bytes of each of `raw`."""
 
+    def raw_rows(self, *contents: bytes) -> dict[str, Any]:
+        """For `Preprocessing`, where a raw row is other than the list of its features."""
+        return {}
+
     def files(self) -> list[RawFile]:
         return list(self.raw)
 
@@ -33,12 +37,12 @@ class Classification(RowSet):
         paths = [file.locate() for file in self.raw]
 
         def prepare(_: Path) -> Prepared:
-            features, classes = self.parse(*map(RawFile.contents, self.raw, paths))
+            contents = list(map(RawFile.contents, self.raw, paths))
+            features, classes = self.parse(*contents)
             arms, labels = np.unique(classes, return_inverse=True)
-            return Prepared(
-                {"features": self.scaled(features), "labels": labels.astype(np.int16)},
-                {"arms": [str(arm) for arm in arms], "contents": hash_of(features, labels)},
-            )
+            raw = self.raw_rows(*contents) or {"shape": [features.shape[1]]}
+            facts = {"arms": [str(arm) for arm in arms], "contents": hash_of(features, labels)}
+            return self.prepared(features, labels.astype(np.int16), facts, raw)
 
         prepared = cached([self._fingerprint(without=("encoding", "repeat"))], prepare, paths)
         return Rows(prepared, self.encoding, self.repeat, self._fingerprint(prepared.facts["contents"]))
@@ -103,6 +107,11 @@ class Mushroom(Classification):
         coded = (np.unique(column, return_inverse=True) for column in columns)
         features = [encode_categories(codes, len(values), self.ordinal) for values, codes in coded]
         return np.hstack(features, dtype=np.int32), classes
+
+    def raw_rows(self, *contents: bytes) -> dict[str, Any]:
+        columns = enumerate(_cells(contents[0], str).T[1:], 1)
+        named = [{"name": str(place), "categories": np.unique(column).tolist()} for place, column in columns]
+        return {"columns": named, "ordinal": self.ordinal, "spelling": "merge", "missing": [], "decimal": "."}
 
 
 class Letter(Classification):
@@ -176,6 +185,9 @@ class Mnist(Classification):
             labels, np.uint8, offset=8
         )
 
+    def raw_rows(self, *contents: bytes) -> dict[str, Any]:
+        return {"shape": [28, 28], "deskew": self.deskew}
+
 
 class Digits(Classification):
     """scikit-learn's 8 × 8 handwritten digits: 1,797 rows, 64 features, 10 arms. No download."""
@@ -184,6 +196,9 @@ class Digits(Classification):
         from sklearn.datasets import load_digits
 
         return load_digits(return_X_y=True)
+
+    def raw_rows(self, *contents: bytes) -> dict[str, Any]:
+        return {"shape": [8, 8]}
 
 
 class BreastCancer(Classification):

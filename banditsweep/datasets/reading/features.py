@@ -131,10 +131,7 @@ class Interpreter:
         present, firsts = np.unique(column.codes, return_index=True)
         in_order = np.argsort(firsts)
         present, firsts = present[in_order], firsts[in_order]
-        texts = [
-            " ".join(unicodedata.normalize("NFC", text).split())
-            for text in column.text.take(present).to_pylist()
-        ]
+        texts = [_tidy(text) for text in column.text.take(present).to_pylist()]
         keys = texts if self.spelling == "exact" else [_loosely(text) for text in texts]
         names: dict[str, str] = {}
         for key, text, first in zip(keys, texts, firsts, strict=True):
@@ -147,6 +144,17 @@ class Interpreter:
         recode = np.zeros(len(column.values), np.int32)
         recode[present] = [places[key] for key in keys]
         return Categories([names[key] for key in places], recode[column.codes])
+
+
+def known_categories(column: Column, names: list[str], spelling: str) -> np.ndarray:
+    """Each row's place among `names`; −1 where it has none."""
+    key = str if spelling == "exact" else _loosely
+    places = {key(name): place for place, name in enumerate(names)}
+    return np.array([places.get(key(_tidy(text)), -1) for text in column.text.to_pylist()], int)[column.codes]
+
+
+def _tidy(text: str) -> str:
+    return " ".join(unicodedata.normalize("NFC", text).split())
 
 
 def _loosely(text: str) -> str:

@@ -1,21 +1,21 @@
 """The user's table as features and rewards, with an account of how it was read."""
 
 import re
+import warnings
 from collections.abc import Callable
-from dataclasses import asdict, replace
-from typing import TYPE_CHECKING
+from dataclasses import replace
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
 from banditsweep.datasets.cache import Prepared
-from banditsweep.datasets.reading.features import Categories, Interpreter, NoFeature
+from banditsweep.datasets.reading.features import Categories, Interpreter, NoFeature, known_categories
 from banditsweep.datasets.reading.formats import naming, read_grid
 from banditsweep.datasets.reading.grid import Column, Grid, Request, as_numpy, listing, plain
 from banditsweep.datasets.reading.numbers import by_row, decimal_mark, parse, says_no_value
-from banditsweep.datasets.rewards import RewardScale
-from banditsweep.datasets.rows import encode_categories
+from banditsweep.datasets.rows import encode_categories, reward_facts
 from banditsweep.errors import InputError
 from banditsweep.hashing import hash_of
 
@@ -52,23 +52,42 @@ def prepare_table(table: "Table", on_id: Callable[[NoFeature], None] | None = No
         )
         interpreter = Interpreter(grid, mark, table.spelling, declared["categories"], declared["numbers"])
         arms, payoffs, summary = _payoffs(interpreter, answers)
-        features, commonest, account = _features(interpreter, columns, table.ordinal, on_id)
-    scale = None
-    if table.rewards and table.rescale_rewards:
-        scale = asdict(RewardScale.of(payoffs, may_clip=True))
-    elif table.rewards:
-        payoffs = payoffs.astype(np.float32)
+        features, commonest, read, account = _features(interpreter, columns, table.ordinal, on_id)
+    facts: dict[str, Any] = {}
+    if table.rewards:
+        payoffs, facts = reward_facts(payoffs, table.rescale_rewards)
     how = ", ".join(grid.how + ["decimal commas"] * (mark == ","))
-    return Prepared(
-        {"features": table.scaled(features, commonest), "rewards" if table.rewards else "labels": payoffs},
-        {
-            "arms": arms,
-            "contents": hash_of(features, payoffs),
-            "unit_rewards": not table.rewards or bool(payoffs.min() >= 0 and payoffs.max() <= 1),
-            "reward_scale": scale,
-            "notes": [f"Read {len(grid.rows):,} rows ({how}).", *notes, *account, summary],
-        },
-    )
+    notes = [f"Read {len(grid.rows):,} rows ({how}).", *notes, *account, summary]
+    facts |= {"arms": arms, "contents": hash_of(features, payoffs), "notes": notes}
+    raw = {"columns": read, "decimal": mark} | table.model_dump(include={"ordinal", "spelling", "missing"})
+    return table.prepared(features, payoffs, facts, raw, commonest)
+
+
+def features_alike(frame: Any, raw: dict[str, Any]) -> np.ndarray:
+    """The rows of a DataFrame, encoded as those of the table that `raw` describes were."""
+    grid, parts = _with_missing(read_grid(frame, Request(lambda _: True)), raw["missing"]), []
+    for read in raw["columns"]:
+        column = grid.column(read["name"], "The policy's table")
+        if "categories" in read:
+            codes = known_categories(column, read["categories"], raw["spelling"])
+            if (codes < 0).any():
+                unknown = f"{grid.at(column, int(codes.argmin()))}, which the policy's table did not"
+                if raw["ordinal"]:
+                    raise InputError(
+                        f"{unknown}, so it has no number. Use one of {listing(read['categories'])}."
+                    )
+                warnings.warn(f"{unknown}. It counts as none of that column's categories.", stacklevel=5)
+            parts.append(encode_categories(codes, len(read["categories"]), raw["ordinal"]))
+        else:
+            parts += _filled(
+                by_row(grid, column, parse(column, raw["decimal"]), "Correct or empty it."), read
+            )
+    return np.hstack(parts, dtype=np.float64)
+
+
+def _filled(numbers: np.ndarray, read: dict[str, Any]) -> list[np.ndarray]:
+    absent = np.isnan(numbers)[:, None]
+    return [np.where(absent, read["median"], numbers[:, None]), *[absent] * read["marks_gaps"]]
 
 
 def _with_missing(grid: Grid, words: list[str]) -> Grid:
@@ -166,12 +185,15 @@ def _amount(value: float) -> str:
 
 def _features(
     interpreter: Interpreter, columns: list[Column], ordinal: bool, on_id: Callable[[NoFeature], None] | None
-) -> tuple[np.ndarray, list[float], list[str]]:
-    """The features; for each, what `scaling.scale` asks for as `commonest`; and how they were read."""
+) -> tuple[np.ndarray, list[float], list[dict[str, Any]], list[str]]:
+    """The features; for each, what `scaling.scale` asks for as `commonest`; and how the columns were read,
+    for `features_alike` and for the user.
+    """
     rows = interpreter.grid.rows
     parts: list[np.ndarray] = []
     numeric, categorical, gaps, empty = [], [], [], []
     width = 0
+    read: list[dict[str, Any]] = []
     commonest: list[float] = []
     for column in columns:
         if (first := column.first(~column.empty)) is None:
@@ -189,6 +211,7 @@ def _features(
             width += 1 if ordinal else len(feature.names)
             _check_size(len(rows), width, column)
             parts.append(encode_categories(feature.codes, len(feature.names), ordinal))
+            read.append({"name": column.name, "categories": feature.names})
             categorical.append(f"{column.name!r} ({len(feature.names)})")
         elif (absent := np.isnan(feature)).all():
             empty.append(f"{column.name!r} (only words such as {column.cell(first)!r})")
@@ -196,10 +219,9 @@ def _features(
         else:
             width += 1 + int(absent.any())
             _check_size(len(rows), width, column)
-            if absent.any():
-                parts += [np.where(absent, np.median(feature[~absent]), feature)[:, None], absent[:, None]]
-            else:
-                parts.append(feature[:, None])
+            median = float(np.median(feature[~absent]))
+            read.append({"name": column.name, "median": median, "marks_gaps": bool(absent.any())})
+            parts += _filled(feature, read[-1])
             numeric.append(repr(column.name))
         share = np.bincount(feature.codes).max() / len(rows) if isinstance(feature, Categories) else 1.0
         commonest += [share] * (width - len(commonest))
@@ -217,7 +239,7 @@ def _features(
         "Left out for having no values: {}.": empty,
     }
     notes = [sentence.format(listing(names)) for sentence, names in told.items() if names]
-    return np.hstack(parts, dtype=np.float64), commonest, notes
+    return np.hstack(parts, dtype=np.float64), commonest, read, notes
 
 
 def _check_size(rows: int, width: int, column: Column) -> None:

@@ -11,6 +11,8 @@ if TYPE_CHECKING:  # the connection process passes these on unopened, and need n
     from banditsweep.datasets.problem import Problem
     from banditsweep.engine.trial import Trial
 
+_OF_A_SETUP = ("rounds", "solo", "record", "keeps_policy", "may_go_on")
+
 
 class PickledProblem(NamedTuple):
     """Its arrays lie outside the pickle, so the workers of a node read one copy in Ray's shared memory."""
@@ -32,9 +34,10 @@ class PickledProblem(NamedTuple):
 def pickle_trials(trials: "Sequence[Trial]") -> bytes:
     """Those of one algorithm, less their problem. A plug-in's settings class is made again from source."""
     setups = {
-        each: (dict(each.settings), each.rounds, each.solo, each.record) for each in {t.setup for t in trials}
+        each: (dict(each.settings), [getattr(each, name) for name in _OF_A_SETUP])
+        for each in {t.setup for t in trials}
     }
-    given = cloudpickle.dumps([(setups[each.setup], each.seed) for each in trials])
+    given = cloudpickle.dumps([(setups[each.setup], each.seed, each.shorter) for each in trials])
     return cloudpickle.dumps((trials[0].setup.algorithm, given))
 
 
@@ -45,7 +48,13 @@ def unpickle_trials(pickled: bytes, problem: "Problem") -> "list[Trial]":
     kind = algorithm.settings  # first, since it imports any class that a value may be of
     given = pickle.loads(rest)
     setups = {  # not validated again, which could change a value twice
-        key: Setup(algorithm, kind.model_construct(**settings), problem, rounds, solo, record, label="")
-        for key, (settings, rounds, solo, record) in {id(setup): setup for setup, _ in given}.items()
+        key: Setup(
+            algorithm,
+            kind.model_construct(**settings),
+            problem,
+            label="",
+            **dict(zip(_OF_A_SETUP, values, strict=True)),
+        )
+        for key, (settings, values) in {id(setup): setup for setup, *_ in given}.items()
     }
-    return [Trial("", setups[id(setup)], seed) for setup, seed in given]
+    return [Trial("", setups[id(setup)], seed, shorter) for setup, seed, shorter in given]

@@ -64,7 +64,7 @@ def work(job: Job, pickled_trials: bytes, problem: PickledProblem) -> Iterator[E
         _opened[problem.fingerprint] = problem.open()
     with redirect_stdout(_printed), redirect_stderr(_printed):
         trials = unpickle_trials(pickled_trials, _opened[problem.fingerprint])
-        for module in (*trials[0].setup.algorithm.imports, *["torch"] * job.gpu):
+        for module in (*trials[0].setup.imports, *["torch"] * job.gpu):
             import_module(module)  # which may hold the interpreter's lock for longer than `GRACE`
         try:
             yield from _watch(Attempt(job, trials), len(trials))

@@ -1,4 +1,4 @@
-"""Who wins where: each variant's regret, its standing on its problem, and summaries across problems."""
+"""Who wins where: each variant's measure, its standing on its problem, and summaries across problems."""
 
 import math
 from collections import Counter
@@ -10,36 +10,40 @@ from typing import Any
 import numpy as np
 
 from banditsweep.errors import InputError, suggest
+from banditsweep.measure import REGRET, Measure
 from banditsweep.results import wording
 from banditsweep.results.analysis import ranking, statistics
 from banditsweep.results.analysis.labels import grouped
-from banditsweep.results.analysis.series import regrets_at
+from banditsweep.results.analysis.series import values_at
 from banditsweep.results.analysis.snapshot import Snapshot, Variant, by_problem
 from banditsweep.results.analysis.statistics import Estimate
+from banditsweep.results.store.layout import PARAMETERS
 
 
 @dataclass(frozen=True, slots=True)
 class Difference:
-    """A variant's regret less another's, paired by seed. Negative is better."""
+    """A variant's measure less another's, paired by seed."""
 
     other: Variant
     estimate: Estimate
     is_shown: bool  # at the 5% level, over all the variants of one problem
+    sign: int  # of the measure
     p_holm: float = np.nan  # against a baseline
 
     @property
     def verdict(self) -> str:
         if not self.is_shown:
             return "unclear"
-        return "better" if self.estimate.mean < 0 else "worse"
+        return "better" if self.sign * self.estimate.mean < 0 else "worse"
 
 
 @dataclass(eq=False, slots=True)
 class Score:
     variant: Variant
     round: int
-    regrets: dict[int, float]  # by seed
+    values: dict[int, float]  # by seed
     estimate: Estimate
+    measure: Measure = REGRET
     best: bool = False
     behind: Difference | None = None  # against the best, where both have all their seeds
     versus: Difference | None = None  # against the baseline
@@ -59,7 +63,7 @@ class Score:
             "variant": variant.label,
             "arms": variant.spec["arms"],
             "round": self.round,
-        }
+        } | measure_labels(self.measure)
 
     def summary(self) -> dict[str, Any]:
         variant, own = self.variant, self.estimate
@@ -67,7 +71,7 @@ class Score:
             "seeds": own.n,
             "failed": len(variant.failed),
             "missing": len(variant.missing),
-            "regret": own.mean,
+            column_of(self.measure): own.mean,
             "sd": own.sd,
             "low": own.low,
             "high": own.high,
@@ -92,10 +96,44 @@ class Score:
         }
 
 
+def measure_labels(measure: Measure) -> dict[str, str]:
+    return {} if measure == REGRET else {"measure": measure.title}
+
+
+def column_of(measure: Measure) -> str:
+    return "regret" if measure.is_regret else "value"
+
+
+def chosen_measure(snapshot: Snapshot, name: str, last: int | None, maximize: bool | None) -> Measure:
+    """By default a diagnostic is better the way that the sweep's searches take it, or else lower."""
+    recorded = [
+        each for spec in snapshot.manifest["variants"] for each in spec["record"] if each != PARAMETERS
+    ]
+    if name not in ("regret", *recorded):
+        raise InputError(
+            f"measure: no number called {name!r} was recorded. {suggest(str(name), ['regret', *recorded])}"
+        )
+    if last is not None and (isinstance(last, bool) or not isinstance(last, Integral) or last < 1):
+        raise InputError(f"last: it must be a whole number of rounds from 1, not {last!r}.")
+    if maximize and name == "regret":
+        raise InputError("maximize: it is for a recorded diagnostic. Name one as the measure.")
+    if maximize is None:
+        searched = (study["measure"] for study in snapshot.manifest["studies"])
+        maximize = any(each["name"] == name and each["maximize"] for each in searched)
+    return Measure(name, last and int(last), maximize)
+
+
 def compare(
-    snapshot: Snapshot, variants: Sequence[Variant], at: int | None = None, baseline: str | None = None
+    snapshot: Snapshot,
+    variants: Sequence[Variant],
+    at: int | None = None,
+    baseline: str | None = None,
+    measure: Measure = REGRET,
 ) -> list[list[Score]]:
-    """The scores on each problem, at its last round or at round `at`. Shorter problems are left out."""
+    """The scores on each problem, at its last round or at round `at`.
+
+    Left out are shorter problems, and variants that lack a finite value of the measure on any seed.
+    """
     if at is not None:
         longest = max((variant.rounds for variant in variants), default=0)
         if isinstance(at, bool) or not isinstance(at, Integral) or not 1 <= at <= longest:
@@ -104,9 +142,20 @@ def compare(
     baselines = _baselines(snapshot, variants, baseline) if baseline is not None else {}
     wanted = list(dict.fromkeys([*variants, *baselines.values()]))
     scores = {
-        v: Score(v, at or v.rounds, regrets, statistics.estimate(np.array([*regrets.values()])))
-        for v, regrets in zip(wanted, regrets_at(snapshot, wanted, at), strict=True)
+        v: Score(v, at or v.rounds, values, statistics.estimate(np.array([*values.values()])), measure)
+        for v, values in zip(wanted, values_at(snapshot, wanted, at, measure), strict=True)
+        if measure.is_regret
+        or (measure.name in v.spec["record"] and all(map(math.isfinite, values.values())))
     }
+    if variants and not (variants := [variant for variant in variants if variant in scores]):
+        raise InputError(
+            f"measure: none of the chosen variants has a finite {measure.noun} on every seed. It needs a "
+            "recording within the rounds that count."
+        )
+    for lacking in (each for each in baselines.values() if each not in scores):
+        raise InputError(
+            f"baseline: {lacking.label} has no {measure.noun} on {lacking.problem}. Choose another."
+        )
     problems = [[scores[variant] for variant in members] for members in by_problem(variants)]
     for rivals in problems:
         if complete := [score for score in rivals if score.variant.complete]:
@@ -122,22 +171,23 @@ def is_clear_win(score: Score, rivals: Sequence[Score]) -> bool:
 
 
 def _rank(complete: list[Score]) -> None:
-    best = min(complete, key=lambda score: score.estimate.mean)
-    regrets = np.array([[score.regrets[seed] for seed in best.regrets] for score in complete])
-    for score, is_worse in zip(complete, ranking.shown_worse(regrets), strict=True):
+    sign = complete[0].measure.sign
+    best = min(complete, key=lambda score: sign * score.estimate.mean)
+    costs = sign * np.array([[score.values[seed] for seed in best.values] for score in complete])
+    for score, is_worse in zip(complete, ranking.shown_worse(costs), strict=True):
         score.best = math.isclose(score.estimate.mean, best.estimate.mean, rel_tol=1e-12)
         if not score.best:
             score.behind = Difference(
-                best.variant, statistics.paired(score.regrets, best.regrets), bool(is_worse)
+                best.variant, statistics.paired(score.values, best.values), bool(is_worse), sign
             )
 
 
 def _against(base: Score, others: list[Score]) -> None:
-    gaps = [statistics.paired(score.regrets, base.regrets) for score in others]
+    gaps = [statistics.paired(score.values, base.values) for score in others]
     for score, gap, p in zip(others, gaps, statistics.holm([gap.p for gap in gaps]), strict=True):
         # The seeds that a variant survived are no fair sample of it.
         is_shown = bool(p < statistics.LEVEL) and not (score.variant.failed or base.variant.failed)
-        score.versus = Difference(base.variant, gap, is_shown, float(p))
+        score.versus = Difference(base.variant, gap, is_shown, base.measure.sign, float(p))
 
 
 def _baselines(snapshot: Snapshot, variants: Sequence[Variant], label: str) -> dict[tuple[str, str], Variant]:
@@ -186,7 +236,10 @@ def across(snapshot: Snapshot, problems: Sequence[Sequence[Score]]) -> list[Over
         )
         figures: dict[str, tuple[float, ...]] = {}
         if whole:
-            means = [[score.estimate.mean for score in column] for column in zip(*whole, strict=True)]
+            means = [
+                [score.measure.sign * score.estimate.mean for score in column]
+                for column in zip(*whole, strict=True)
+            ]
             places = np.mean([statistics.ranks(column) for column in means], axis=0)
             scales = [_random_regret(snapshot, score) for score in whole[0]]
             for place, row in zip(places, whole, strict=True):
@@ -203,7 +256,7 @@ def across(snapshot: Snapshot, problems: Sequence[Sequence[Score]]) -> list[Over
 def _relative(row: Sequence[Score], scales: Sequence[float]) -> tuple[float, ...]:
     if not np.isfinite(scales).all():
         return ()
-    shares = [np.array([*score.regrets.values()]) / scale for score, scale in zip(row, scales, strict=True)]
+    shares = [np.array([*score.values.values()]) / scale for score, scale in zip(row, scales, strict=True)]
     low, high = statistics.bootstrap_interval(shares)
     mean = float(np.mean([share.mean() for share in shares]))
     return mean, float(statistics.interquartile_mean(shares)), max(low, 0.0), high
@@ -212,6 +265,14 @@ def _relative(row: Sequence[Score], scales: Sequence[float]) -> tuple[float, ...
 def _random_regret(snapshot: Snapshot, score: Score) -> float:
     """The mean regret of `random` on this score's problem and round; NaN if absent, incomplete or zero."""
     for variant in snapshot.variants:
-        if variant.spec["use"] == "random" and variant.complete and variant.contest == score.variant.contest:
-            return float(np.mean([*regrets_at(snapshot, [variant], score.round)[0].values()])) or np.nan
+        if (
+            variant.spec["use"] == "random"
+            and variant.complete
+            and variant.contest == score.variant.contest
+            and score.measure.is_regret
+        ):
+            return (
+                float(np.mean([*values_at(snapshot, [variant], score.round, score.measure)[0].values()]))
+                or np.nan
+            )
     return np.nan

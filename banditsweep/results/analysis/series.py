@@ -7,6 +7,7 @@ from functools import cache
 import numpy as np
 import pyarrow as pa
 
+from banditsweep.measure import REGRET, Measure
 from banditsweep.outcome import Recording
 from banditsweep.results.analysis.snapshot import Snapshot, Variant
 from banditsweep.results.analysis.statistics import Moments
@@ -32,12 +33,19 @@ def stream(
                 yield variant, seed, cells
 
 
-def regrets_at(snapshot: Snapshot, variants: Sequence[Variant], at: int | None) -> list[dict[int, float]]:
-    """Each variant's cumulative regret by seed. The last round needs no curves."""
+def values_at(
+    snapshot: Snapshot, variants: Sequence[Variant], at: int | None, measure: Measure = REGRET
+) -> list[dict[int, float]]:
+    """Each variant's measure by seed. Cumulative regret at the last round needs no curves."""
     totals = {variant: snapshot.by_seed(variant, "regret") for variant in variants}
-    earlier = [variant for variant in variants if at is not None and at < variant.rounds]
-    for variant, seed, (regrets,) in stream(snapshot, earlier, ["regrets"]):
-        totals[variant][seed] = float(regrets.values.to_numpy()[:at].sum(dtype=np.float64))
+    others = [variant for variant in variants if measure != REGRET or (at or variant.rounds) < variant.rounds]
+    for variant, seed, (cell,) in stream(
+        snapshot, others, ["regrets" if measure.is_regret else "recordings"]
+    ):
+        regrets, recorded = (
+            (cell.values.to_numpy(), {}) if measure.is_regret else (np.empty(0), recordings(cell))
+        )
+        totals[variant][seed] = measure.of(regrets, recorded, at or variant.rounds)
     return [totals[variant] for variant in variants]
 
 

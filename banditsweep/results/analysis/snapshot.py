@@ -8,6 +8,7 @@ from typing import Any, Generic, TypeVar
 
 from banditsweep.errors import InputError, suggest
 from banditsweep.manifest import Manifest, PointSpec, StudySpec, VariantSpec
+from banditsweep.measure import Measure
 from banditsweep.results import wording
 from banditsweep.results.analysis.labels import grouped, problem_labels, titled, variant_labels
 from banditsweep.results.store import Folder
@@ -45,6 +46,10 @@ class Search(Labelled[StudySpec]):
     """One study."""
 
     failed_points: list[PointSpec] = field(default_factory=list)  # those with a seed that failed or diverged
+
+    @property
+    def measure(self) -> Measure:
+        return Measure(**self.spec["measure"])
 
 
 @dataclass(eq=False)
@@ -108,6 +113,22 @@ class Snapshot:
     def rows(self) -> dict[str, int]:
         """The row of the index that holds each stored trial."""
         return {trial_id: row for row, trial_id in enumerate(self.column("trial_id"))}
+
+    def policy(self, trial_id: str) -> bytes:
+        """As `keep_policies` has saved it."""
+        if (row := self.rows.get(trial_id) if isinstance(trial_id, str) else None) is None:
+            raise InputError(
+                f"{self.folder.url} has no trial with the id {trial_id!r}. Take one from `trials.trial_id`."
+            )
+        if error := self.column("error")[row]:
+            raise InputError(f"The trial {trial_id} failed, so it has no policy: {error}")
+        if not self.column("has_policy")[row]:
+            raise InputError(
+                f"The policy of {trial_id} was not kept. Set keep_policies = true, and run the sweep again; "
+                "only reported trials keep theirs."
+            )
+        [table] = self.folder.curves(self.index.slice(row, 1), [trial_id], ["policy"])
+        return table["policy"][0].as_py()
 
     @cached_property
     def variants(self) -> list[Variant]:

@@ -8,6 +8,7 @@ from typing import Any
 import numpy as np
 
 from banditsweep.manifest import PointSpec
+from banditsweep.measure import REGRET
 from banditsweep.results import wording
 from banditsweep.results.analysis import statistics
 from banditsweep.results.analysis.labels import grouped, titled
@@ -16,7 +17,7 @@ from banditsweep.results.figures.chart import INK, Chart, Panel, Trace, escaped
 from banditsweep.results.figures.rounds import ordered
 from banditsweep.results.figures.style import SYMBOLS, Studio, gap_warnings, scale
 
-Result = tuple[dict[str, Any], float]  # settings, and their mean regret: NaN if there is none
+Result = tuple[dict[str, Any], float]  # settings, and their mean regret or measure: NaN if there is none
 HEAT = {"colorscale": [[0, "#f3f8fc"], [0.35, "#b3d1e8"], [0.7, "#3f83bb"], [1, "#12365c"]]}
 
 
@@ -27,7 +28,7 @@ def _first_rung(search: Search) -> list[PointSpec]:
 
 def _results(search: Search) -> list[Result]:
     distinct = {repr(point["settings"]): point for point in _first_rung(search)}.values()
-    return [(p["settings"], math.nan if p["regret"] is None else p["regret"]) for p in distinct]
+    return [(p["settings"], math.nan if p["value"] is None else p["value"]) for p in distinct]
 
 
 def _searched(search: Search) -> list[str]:
@@ -70,24 +71,46 @@ def heatmap(
             winner = search.spec["winner"]
             won = [] if winner is None else [search.spec["points"][winner]["settings"]]
             if panel := _heat_panel(
-                f"{search.label} on {search.problem}", note, _results(search), won, *pair
+                f"{search.label} on {search.problem}",
+                note,
+                _results(search),
+                won,
+                *pair,
+                search.measure.maximize,
             ):
                 panels.append(panel)
                 searches.append(search)
     if not panels:
         return None
+    is_mixed = bool(drawn) and _noun(searches) != "regret"
     caption = (
-        "Mean cumulative regret: lighter is better. The lowest is outlined, or else a search's winner, "
+        f"Mean {_noun(searches, 'cumulative regret')}{', or cumulative regret on axes' * is_mixed}: lighter "
+        "is better. The best is outlined, or else a search's winner, "
         "which under halving a later rung decides. Each panel has its own scale. A blank "
         "failed, was not allowed, or has not finished."
     )
     warnings = gap_warnings(drawn) + _unfinished(searches)
-    return Chart("heatmap", "Regret over two settings", caption, "", "", panels, warnings, colour_bars=True)
+    title = "Regret over two settings" if _noun(searches) == "regret" else "Results over two settings"
+    return Chart("heatmap", title, caption, "", "", panels, warnings, colour_bars=True)
 
 
 def _horizon(search: Search) -> str:
     first, *later = search.spec["rungs"]
-    return f"{'first rung' if later else 'search'} of {first:,} rounds"
+    return f"{'first rung' if later else 'search'} of {first:,} rounds" + f", by {search.measure.noun}" * (
+        search.measure != REGRET
+    )
+
+
+def _noun(searches: Sequence[Search], usual: str = "regret") -> str:
+    """What they were judged by."""
+    measures = {search.measure for search in searches} or {REGRET}
+    return (
+        usual
+        if measures == {REGRET}
+        else measures.pop().noun
+        if len(measures) == 1
+        else "each search's measure"
+    )
 
 
 def _lowest(results: Sequence[Result]) -> list[dict[str, Any]]:
@@ -98,7 +121,13 @@ def _lowest(results: Sequence[Result]) -> list[dict[str, Any]]:
 
 
 def _heat_panel(
-    title: str, note: str, results: Sequence[Result], outlined: Sequence[dict[str, Any]], x: str, y: str
+    title: str,
+    note: str,
+    results: Sequence[Result],
+    outlined: Sequence[dict[str, Any]],
+    x: str,
+    y: str,
+    maximize: bool = False,
 ) -> Panel | None:
     """Cells where the values form a grid, and coloured points where a sampler scattered them."""
     finished = [(settings, regret) for settings, regret in results if math.isfinite(regret)]
@@ -109,20 +138,23 @@ def _heat_panel(
     cells = np.array(
         [[p[wording.value(s.get(n))] for p, n in zip(places, (x, y), strict=True)] for s, _ in finished]
     )
-    regrets = np.array([regret for _, regret in finished])
+    regrets, heat = (
+        np.array([regret for _, regret in finished]),
+        HEAT | {"reversescale": True} if maximize else HEAT,
+    )
     marked = [i for i, (settings, _) in enumerate(finished) if settings in outlined]
     axes = [{"showgrid": False} | _ticks(values) for values in levels]
     meta = {"problem": title, "x": levels[0], "y": levels[1], "role": "regret"}
     if len(levels[0]) * len(levels[1]) <= 3 * len(results):
         z = np.full((len(levels[1]), len(levels[0])), np.nan)
-        np.fmin.at(z, (cells[:, 1], cells[:, 0]), regrets)
+        (np.fmax if maximize else np.fmin).at(z, (cells[:, 1], cells[:, 0]), regrets)
         places_shown = wording.decimals(regrets) if (regrets % 1).any() else 0
         cell: Trace = {
             "type": "heatmap",
             "z": [[None if math.isnan(v) else v for v in row] for row in z.tolist()],
             "xgap": 1,
             "ygap": 1,
-            **HEAT,
+            **heat,
         }
         cell |= {"meta": meta, "hoverongaps": False, "hovertemplate": "%{z:,.4~r}<extra></extra>"}
         if max(z.shape) <= 7:
@@ -143,7 +175,7 @@ def _heat_panel(
             if all(type(value) in (int, float) for value in values):
                 at[key] = np.array(values)[cells[:, i]]
                 axes[i] = scale(values, 30)
-        marker = {"color": regrets, "size": 9, "line": {"color": INK, "width": 0.4}, **HEAT}
+        marker = {"color": regrets, "size": 9, "line": {"color": INK, "width": 0.4}, **heat}
         cell = {"type": "scatter", "mode": "markers", "marker": marker, "meta": meta, **at}
         cell["hovertemplate"] = "%{x:.3~g}, %{y:.3~g}: %{marker.color:,.4~r}<extra></extra>"
         lowest = {"type": "scatter", "mode": "markers", **{key: v[marked] for key, v in at.items()}}
@@ -173,7 +205,7 @@ def history(studio: Studio, variants: Sequence[Variant]) -> Chart | None:
     for (problem, horizon), members in grouped(searches, lambda s: (s.problem, _horizon(s))).items():
         traces = []
         for search in members:
-            regrets = np.array([np.nan if p["regret"] is None else p["regret"] for p in _first_rung(search)])
+            regrets = np.array([np.nan if p["value"] is None else p["value"] for p in _first_rung(search)])
             if not np.isfinite(regrets).any():
                 continue
             look = studio.algorithm(search.algorithm)
@@ -185,7 +217,11 @@ def history(studio: Studio, variants: Sequence[Variant]) -> Chart | None:
             dots = look.trace(problem, search.label, "points", x=x, y=np.float32(regrets), mode="markers")
             dots["marker"] |= {"size": 5, "opacity": 0.55}
             best = look.trace(
-                problem, search.label, x=x, y=np.float32(np.fmin.accumulate(regrets)), mode="lines"
+                problem,
+                search.label,
+                x=x,
+                y=np.float32((np.fmax if search.measure.maximize else np.fmin).accumulate(regrets)),
+                mode="lines",
             )
             best["line"]["shape"] = "hv"
             traces += [dots, best]
@@ -195,9 +231,15 @@ def history(studio: Studio, variants: Sequence[Variant]) -> Chart | None:
             panels.append(Panel(problem, traces, horizon, y=y))
     if not panels:
         return None
-    caption = "Dots are the points of each search, in the order asked; lines are the lowest regret so far."
+    caption = "Dots are the points of each search, in the order asked; lines are the best so far."
     return Chart(
-        "history", "Search history", caption, "point", "cumulative regret", panels, _unfinished(searches)
+        "history",
+        "Search history",
+        caption,
+        "point",
+        _noun(searches, "cumulative regret"),
+        panels,
+        _unfinished(searches),
     )
 
 
@@ -247,7 +289,8 @@ def importances(studio: Studio, variants: Sequence[Variant]) -> Chart | None:
     if not panels:
         return None
     caption = (
-        "The share of the variance of regret, over a search's points, that each setting explains alone. "
+        f"The share of the variance of {_noun(searches)}, over a search's points, that each setting "
+        "explains alone. "
         "The rest is interaction and noise. In a small search, noise alone gives every setting some share."
     )
     return Chart(

@@ -160,19 +160,24 @@ class Folder(Place):
 def counted(rows: pa.Table, outdated: Mapping[str, str]) -> pa.Table:
     """Of `Folder.rows`, the one that counts for each trial: its latest success, or else its latest failure.
 
-    Left out are the rows that a later one has withdrawn, and those whose inputs are `outdated`.
+    A success that has a policy stays before later ones that have none. Left out are the rows that a later
+    one has withdrawn, and those whose inputs are `outdated`.
     """
     ids, statuses = rows["trial_id"].to_pylist(), rows["status"].to_pylist()
     if not outdated and len(set(ids)) == len(ids) and layout.WITHDRAWN not in statuses:
         return rows
     chosen: dict[str, int] = {}
+    kept = rows["has_policy"].to_pylist()
     places = zip(ids, statuses, as_list(rows["inputs"]), rows["file"].to_pylist(), strict=True)
     for row, (trial_id, status, inputs, file) in enumerate(places):
         if status == layout.WITHDRAWN:
             chosen.pop(trial_id, None)
         elif file_name(file) <= outdated.get(inputs, ""):
             continue
-        elif status == "ok" or trial_id not in chosen or statuses[chosen[trial_id]] != "ok":
+        elif (before := chosen.get(trial_id)) is None or (status == "ok", kept[row]) >= (
+            statuses[before] == "ok",
+            kept[before],
+        ):
             chosen[trial_id] = row
     return rows.take(pa.array(sorted(chosen.values()), pa.int64()))
 

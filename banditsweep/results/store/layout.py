@@ -7,7 +7,7 @@ import zlib
 
 import pyarrow as pa
 
-FORMAT = 3
+FORMAT = 4
 MARKER = "store/_format.json"
 LOCK = "store/_lock"
 DAMAGED = "store/_damaged"
@@ -52,6 +52,7 @@ SCALARS = pa.schema(
         ("settings", pa.string()),
         ("libraries", pa.string()),
         ("inputs", pa.string()),
+        ("has_policy", pa.bool_()),
     ]
 )
 SCHEMA = pa.schema(
@@ -61,6 +62,7 @@ SCHEMA = pa.schema(
         ("rewards", pa.list_(pa.float32())),
         ("regrets", pa.list_(pa.float32())),
         ("recordings", pa.list_(RECORDING)),
+        ("policy", pa.binary()),
     ]
 )
 

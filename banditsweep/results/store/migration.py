@@ -10,6 +10,7 @@ import pyarrow.parquet as pq
 
 from banditsweep.hashing import hash_of
 from banditsweep.manifest import FEATURES_LEAK, PAIRS_REPEAT
+from banditsweep.measure import REGRET
 
 _PROVENANCE = b"banditsweep.provenance"  # in a file's metadata: each hardware, with its libraries
 
@@ -21,6 +22,10 @@ def added_column(name: str, parquet: pq.ParquetFile, row_group: int | None) -> p
         return parquet.read(names) if row_group is None else parquet.read_row_group(row_group, names)
 
     match name:
+        case "has_policy":  # before format 4
+            return pa.repeat(False, len(read("status")))
+        case "policy":  # before format 4
+            return pa.nulls(len(read("status")), pa.binary())
         case "seconds":  # before format 3
             return pc.add(*read("select_seconds", "update_seconds").columns)
         case "compiled":  # before format 3
@@ -36,8 +41,15 @@ def added_column(name: str, parquet: pq.ParquetFile, row_group: int | None) -> p
 
 def upgraded(manifest: dict[str, Any]) -> dict[str, Any]:
     """A `sweep.json` of any format."""
-    if "id" in manifest:
-        return manifest
+    for study in manifest["studies"]:
+        if "measure" not in study:  # before format 4
+            study["measure"] = REGRET._asdict()
+            for point in study["points"]:
+                point["value"] = point.pop("regret")
+    return manifest if "id" in manifest else _from_format_1(manifest)
+
+
+def _from_format_1(manifest: dict[str, Any]) -> dict[str, Any]:
     content = hash_of([manifest[key] for key in ("name", "source", "device")])[:16]
     for variant in manifest["variants"]:
         is_ratings = variant["dataset_use"] in ("yelp", "movielens", "ratings")

@@ -111,6 +111,8 @@ class Writer:
             "rewards": outcome.rewards,
             "regrets": outcome.regrets,
             "recordings": tuple(starmap(_recording_row, outcome.recordings.items())),
+            "has_policy": outcome.policy is not None,
+            "policy": outcome.policy,
         }
         self._keep(trial_id, row, machine, outcome.nbytes)
 

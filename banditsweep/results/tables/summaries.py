@@ -9,8 +9,9 @@ from typing import Any
 import tomli_w
 
 from banditsweep.errors import InputError, suggest
+from banditsweep.measure import REGRET, Measure
 from banditsweep.results import wording
-from banditsweep.results.analysis.comparison import Overall, Score, across, compare
+from banditsweep.results.analysis.comparison import Overall, Score, across, compare, measure_labels
 from banditsweep.results.analysis.labels import grouped
 from banditsweep.results.analysis.provenance import warnings
 from banditsweep.results.analysis.snapshot import Search, Snapshot, Variant, gap_notes
@@ -30,6 +31,10 @@ def _seeds(problems: Problems) -> str:
 def _horizon(problems: Problems) -> str:
     rounds = {rivals[0].round for rivals in problems}
     return f"after {wording.count(rounds.pop(), 'round')}" if len(rounds) == 1 else "at the last round"
+
+
+def _direction(measure: Measure) -> list[str]:
+    return [] if measure.is_regret else [f"{'Higher' if measure.maximize else 'Lower'} counts as better."]
 
 
 def _crossed(problems: Problems) -> list[list[Cell]]:
@@ -62,7 +67,9 @@ def regret_table(problems: Problems) -> Table:
         usual = max(horizons, key=lambda rounds: len(horizons[rounds]))
         others = [f"{r[0].round:,} on {r[0].variant.problem}" for r in problems if r[0].round != usual]
         notes.insert(0, f"Rounds: {usual:,}, but {', '.join(others)}.")
-    title = f"{problems[0][0].variant.experiment}: cumulative regret {_horizon(problems)}, {_seeds(problems)}"
+    measure = problems[0][0].measure
+    title = f"{problems[0][0].variant.experiment}: {measure.title} {_horizon(problems)}, {_seeds(problems)}"
+    notes += _direction(measure)
     header = ["algorithm", *(rivals[0].variant.problem for rivals in problems)]
     return Table(title, header, _crossed(problems), notes=notes)
 
@@ -75,9 +82,11 @@ def singles_table(scores: Sequence[Score]) -> Table:
         sizes = f"{score.round:,}", f"{score.estimate.n:,}"
         words = variant.experiment, variant.problem, variant.label, *sizes
         rows.append([*map(Cell, words), *_regret_cells([score])])
-    header = ["experiment", "problem", "algorithm", "rounds", "seeds", "regret"]
+    header = ["experiment", "problem", "algorithm", "rounds", "seeds", scores[0].measure.name]
     notes = gap_notes(score.variant for score in scores)
-    return Table("Cumulative regret, mean ± 95% interval over seeds", header, rows, 3, notes)
+    title = scores[0].measure.title
+    title = title.capitalize() if scores[0].measure.is_regret else title
+    return Table(f"{title}, mean ± 95% interval over seeds", header, rows, 3, notes)
 
 
 def difference_table(problems: Problems) -> Table | None:
@@ -95,11 +104,11 @@ def difference_table(problems: Problems) -> Table | None:
             )
     if not rows:
         return None
-    experiment = problems[0][0].variant.experiment
-    title = (
-        f"{experiment}: regret less that of {baseline} {_horizon(problems)}, paired by seed, ± 95% interval"
-    )
-    note = "Negative is better. Pairs are the seeds that both finished. p is Holm-corrected by problem."
+    experiment, measure = problems[0][0].variant.experiment, problems[0][0].measure
+    title = f"{experiment}: {measure.noun} less that of {baseline} {_horizon(problems)}"
+    title += ", paired by seed, ± 95% interval"
+    note = "Positive" if measure.maximize else "Negative"
+    note += " is better. Pairs are the seeds that both finished. p is Holm-corrected by problem."
     if any(score.variant.failed for rivals in problems for score in rivals):
         note += " A variant that failed on any seed gets no verdict."
     return Table(title, ["problem", "algorithm", "difference", "pairs", "p", "verdict"], rows, 2, [note])
@@ -124,6 +133,8 @@ def across_table(overall: Sequence[Overall], problems: Problems) -> Table:
         if relative
         else "Relative regret needs the algorithm random, with every seed and some regret on each problem.",
     ]
+    if (measure := problems[0][0].measure) != REGRET:
+        notes = [f"By {measure.noun}.", *_direction(measure), *notes[: 1 + measure.is_regret]]
     ranked = {row.variant for row in overall}
     if unranked := list(dict.fromkeys(variant.label for variant in variants if variant.label not in ranked)):
         notes.append(f"Not ranked, for want of a result on every problem: {wording.listing(unranked)}.")
@@ -148,7 +159,9 @@ def winner_row(search: Search) -> dict[str, Any]:
         "study": study["name"],
         "state": "open" if study["open"] else "done" if won else "tied" if study["fallback"] else "failed",
         "settings": won["settings"] if won else study["fallback"] or {},
-        "tuning_regret": won["regret"] if won else math.nan,
+        "tuning_regret": won["value"] if won and search.measure == REGRET else math.nan,
+        "measure": search.measure.title,
+        "tuning_value": won["value"] if won else math.nan,
         "sampler": study["sampler"],
         "points": sizes[0],
         "failed_points": len({point["trial_ids"][0] for point in search.failed_points}),
@@ -182,7 +195,7 @@ def winners_table(searches: Sequence[Search]) -> Table:
         size += "".join(f", then {kept:,} × {longer:,}" for kept, longer in later if kept)
         words = [row["experiment"]] * several + [row["problem"], row["variant"], unsettled or chosen]
         rows.append(
-            [*map(Cell, words), Cell(f"{row['sampler']}: {size}"), Cell(wording.number(row["tuning_regret"]))]
+            [*map(Cell, words), Cell(f"{row['sampler']}: {size}"), Cell(wording.number(row["tuning_value"]))]
         )
     notes = []
     if any(row["edges"] for row in winners):
@@ -198,9 +211,14 @@ def winners_table(searches: Sequence[Search]) -> Table:
         )
     if flattered := list(dict.fromkeys(row["variant"] for row in winners if row["on_reported_seeds"])):
         notes.append(f"Tuned on the reported seeds, which flatters them: {wording.listing(flattered)}.")
-    header = ["experiment"] * several + ["problem", "algorithm", "winner", "search", "regret"]
+    measures = grouped(searches, lambda search: search.measure)
+    for measure, own in measures.items() if measures.keys() - {REGRET} else ():
+        where = wording.listing([*dict.fromkeys(search.experiment for search in own)])
+        notes.append(f"Tuned for the {'highest' if measure.maximize else 'lowest'} {measure.title}: {where}.")
+    noun = "value" if measures.keys() - {REGRET} else "regret"
+    header = ["experiment"] * several + ["problem", "algorithm", "winner", "search", noun]
     return Table(
-        "Settings chosen by tuning, with their regret in the search", header, rows, len(header) - 1, notes
+        f"Settings chosen by tuning, with their {noun} in the search", header, rows, len(header) - 1, notes
     )
 
 
@@ -249,31 +267,32 @@ def table_text(
     at: int | None = None,
     winners: bool = False,
     overall: bool = False,
+    measure: Measure = REGRET,
 ) -> str:
     """Regret, or else the winners or the standings across problems. As text, regret has the winners too."""
     if format not in FORMATS:
         raise InputError(f"format: there is no format {format!r}. {suggest(format, FORMATS)}")
     searches = snapshot.searches_of(variants)
     if winners:
-        if overall or baseline is not None or at is not None:
-            raise InputError("winners: it cannot go with baseline, at or across. Drop one.")
+        if overall or baseline is not None or at is not None or measure != REGRET:
+            raise InputError("winners: it cannot go with baseline, at, across, measure or last. Drop one.")
         if not searches:
             raise InputError("winners: nothing here was tuned. Give an algorithm `tune = true`.")
         if format == "csv":
             return _csv([winner_row(search) for search in searches])
         table = winners_table(searches)
         table.notes += warnings(snapshot, [])
-        shown = formats.WRITERS[format](table)
+        text = formats.WRITERS[format](table)
         has_winner = any(search.spec["winner"] is not None for search in searches)
-        return f"{shown}\n\n{winners_toml(searches)}" if format == "text" and has_winner else shown
+        return f"{text}\n\n{winners_toml(searches)}" if format == "text" and has_winner else text
     if overall and baseline is not None:
         raise InputError("across: it compares with random, so it cannot go with a baseline. Drop one.")
-    problems = compare(snapshot, variants, at, baseline)
+    problems = compare(snapshot, variants, at, baseline, measure)
     if format == "csv":
         for warning in warnings(snapshot, variants):  # a file of rows has no place for them
             log.warning(warning)
         if overall:
-            return _csv([asdict(row) for row in across(snapshot, problems)])
+            return _csv([asdict(row) | measure_labels(measure) for row in across(snapshot, problems)])
         return _csv([score.summary() | score.difference() for rivals in problems for score in rivals])
     experiments = grouped(problems, lambda rivals: rivals[0].variant.experiment)
     scores = [score for rivals in problems for score in rivals]
@@ -289,6 +308,11 @@ def table_text(
             table.notes += warnings(snapshot, [score.variant for rivals in own for score in rivals])
     if short := [variant for variant in variants if at and variant.rounds < at]:
         tables[-1].notes.append(f"Left out, as they end sooner: {_places(short, variants)}.")
+    shown = {score.variant for score in scores} | set(short)
+    if lacking := list(dict.fromkeys(f"{v.label} on {v.problem}" for v in variants if v not in shown)):
+        tables[-1].notes.append(
+            f"Left out, for want of a finite {measure.noun} on every seed: {wording.listing(lacking, 12)}."
+        )
     if baseline is not None:
         tables += filter(None, map(difference_table, experiments.values()))
         if apart := [s.variant for s in scores if not s.versus and s.variant.label != baseline]:

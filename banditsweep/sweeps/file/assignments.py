@@ -224,7 +224,7 @@ def _check_name(cls: type[Settings], name: str, value: Any, place: str, keys: tu
         except ValidationError as error:
             if not error.errors()[0]["loc"]:  # the class has its own answer to this key
                 raise InputError(explain(error, {}, at(place, name))) from None
-        misplaced = name in ("rounds", "seeds", "solo", "record") and name not in keys
+        misplaced = name in ("rounds", "seeds", "solo", "record", "keep_policies") and name not in keys
         hint = (
             "It belongs at the top of the file, above every [heading], or in an experiment."
             if misplaced

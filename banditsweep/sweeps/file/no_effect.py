@@ -2,6 +2,7 @@
 
 from collections.abc import Iterator
 
+from banditsweep.algorithms.models.settings import SHAPING
 from banditsweep.sweeps import limits
 from banditsweep.sweeps.file.fields import at
 from banditsweep.sweeps.file.pairings import Pairing
@@ -18,12 +19,18 @@ def no_effect_notes(sweep: Sweep, reported: list[Pairing], needed: list[Pairing]
     idle += [at("algorithms", label) for label in content["algorithms"] if label not in algorithms]
     yield from (f"{place} is in no experiment, so it does not run." for place in idle)
 
-    written: list[str] = [key for key in ("rounds", "seeds", "solo", "record") if key in content]
+    written: list[str] = [
+        key for key in ("rounds", "seeds", "solo", "record", "keep_policies") if key in content
+    ]
     written += [
         at("datasets", label, "rounds") for label in datasets if "rounds" in content["datasets"][label]
     ]
     written += sweep.written
-    in_effect = {key for key in ("seeds", "solo", "record") if any(key not in each for each in experiments)}
+    in_effect = {
+        key
+        for key in ("seeds", "solo", "record", "keep_policies")
+        if any(key not in each for each in experiments)
+    }
     for pairing in needed:
         in_effect.add(pairing.rounds_place)
         for assignments in (pairing.assignments, pairing.dataset_assignments):
@@ -38,7 +45,18 @@ def no_effect_notes(sweep: Sweep, reported: list[Pairing], needed: list[Pairing]
         if experiment.tuned_from and experiment not in inheriting:
             yield f"{at(experiment.place, 'tuned_from')} has no effect: nothing here is tuned there."
     yield from dict.fromkeys(_overrides_left_behind(needed))
+    yield from dict.fromkeys(_not_named_by_the_network(needed))
     yield from _tuning(needed, any("tuning" in table for table in (content, *experiments)))
+
+
+def _not_named_by_the_network(needed: list[Pairing]) -> Iterator[str]:
+    for pairing in needed:
+        assigned = pairing.assignments.by_name
+        for use, network in pairing.algorithm.networks.items():
+            for name in SHAPING:
+                if network and name in assigned and name not in network.arguments.model_fields:
+                    rest = " It is still the m of the rules that have one." * (name == "width")
+                    yield f"{assigned[name].place} does not change {use}, which has no such argument.{rest}"
 
 
 def _overrides_left_behind(needed: list[Pairing]) -> Iterator[str]:

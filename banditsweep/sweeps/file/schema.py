@@ -5,11 +5,12 @@ from collections.abc import Collection, Sequence
 from dataclasses import dataclass
 from fnmatch import fnmatchcase
 from itertools import pairwise
-from typing import Annotated, Any, Literal
+from typing import Annotated, Any, Literal, Self
 
-from pydantic import AfterValidator, BaseModel, Field, PlainValidator
+from pydantic import AfterValidator, BaseModel, Field, PlainValidator, model_validator
 
 from banditsweep.errors import InputError, suggest
+from banditsweep.measure import Measure
 from banditsweep.settings import Settings, setting
 from banditsweep.sweeps import limits
 from banditsweep.sweeps.file.fields import at, parse
@@ -72,6 +73,21 @@ class Tuning(Settings):
     )
     seeds: TuningSeeds = setting(3, 'A count of seeds from 1,000,000 up, a list of seeds, or "reported"')
     sampler_seed: int = setting(0, "Seeds the choice of points", ge=0, lt=2**32)
+    measure: str = setting("regret", "What a point is judged by: regret, or a diagnostic that `record` names")
+    last: int | None = setting(
+        None, "Only so many last rounds count: their regret, or a diagnostic's mean", ge=1
+    )
+    maximize: bool = setting(False, "The highest value of a diagnostic wins, not the lowest")
+
+    @model_validator(mode="after")
+    def _regret_is_a_cost(self) -> Self:
+        if self.maximize and self.criterion.is_regret:
+            raise ValueError("maximize = true is for a diagnostic, which measure must name")
+        return self
+
+    @property
+    def criterion(self) -> Measure:
+        return Measure(self.measure, self.last, self.maximize)
 
     def horizons(self, reported: int, length: int | None) -> list[int]:
         """The rungs of a study whose winner will run for `reported` rounds of data that has `length`."""
@@ -101,6 +117,7 @@ class _Run(_Table):
     rounds: Rounds = 10_000
     seeds: Seeds = 5
     solo: bool = False
+    keep_policies: bool = False
     record: dict[str, Horizon] = {}
     tuning: dict[str, Any] = {}
 
@@ -130,6 +147,7 @@ class Experiment:
     rounds: int | Literal["all"] | None  # its own, which goes before a data set's
     seeds: list[int]
     solo: bool
+    keep_policies: bool
     record: dict[str, int]
     record_place: str
     tuning: Tuning
@@ -140,6 +158,16 @@ class Experiment:
     @property
     def place(self) -> str:
         return at("experiments", self.label)
+
+    @property
+    def search_record(self) -> dict[str, int]:
+        """What the trials of its searches record."""
+        measure = self.tuning.criterion
+        return {
+            name: every
+            for name, every in self.record.items()
+            if name == measure.name and not measure.is_regret
+        }
 
 
 def read_file(content: dict[str, Any]) -> tuple[SweepFile, dict[str, Experiment]]:
@@ -218,7 +246,8 @@ def _experiment(file: SweepFile, label: str, entry: dict[str, Any]) -> Experimen
         return select(listed, getattr(file, section), at(place, section))
 
     # An experiment's horizon, in either form, replaces the file's.
-    replaced = ("rounds", "rungs") if {"rounds", "rungs"} & own.tuning.keys() else ()
+    replaced: tuple[str, ...] = ("rounds", "rungs") if {"rounds", "rungs"} & own.tuning.keys() else ()
+    replaced += ("last", "maximize") if "measure" in own.tuning else ()  # which go with the file's measure
     tuning = {key: value for key, value in file.tuning.items() if key not in replaced} | own.tuning
     return Experiment(
         label=label,
@@ -227,6 +256,7 @@ def _experiment(file: SweepFile, label: str, entry: dict[str, Any]) -> Experimen
         rounds=own.rounds if "rounds" in entry else None,
         seeds=_listed(inherited("seeds"), 0),
         solo=inherited("solo"),
+        keep_policies=inherited("keep_policies"),
         record=inherited("record"),
         record_place=at(place, "record") if "record" in entry else "record",
         tuning=parse(Tuning, tuning, at(place, "tuning")),

@@ -4,14 +4,18 @@ import os
 import re
 import tomllib
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any
 
+import numpy as np
 import tomli_w
 
 from banditsweep.algorithms.models.settings import ModelSettings
+from banditsweep.datasets.arrays import ARRAYS
 from banditsweep.errors import InputError, suggest
+from banditsweep.plugins import Plugin
+from banditsweep.plugins.by_value import as_plugin, name_of
 from banditsweep.sweeps.file.fields import at, shown
 
 PRESETS = Path(__file__).parents[1] / "presets"
@@ -22,6 +26,9 @@ class Source:
     name: str
     base: Path  # what relative paths start from
     content: dict[str, Any]
+    objects: dict[str, Plugin] = field(
+        default_factory=dict
+    )  # given from Python, by the name that `content` has
 
 
 def user_path(text: str | os.PathLike[str]) -> Path:
@@ -48,11 +55,12 @@ def read_source(sweep: str | Path | Mapping[str, Any], changes: Sequence[str] | 
         hint = suggest(str(sweep), [*presets(), *nearby])
         raise InputError(f"{str(sweep)!r} is neither a sweep file nor a preset. {hint}")
     if isinstance(changes, Mapping):
-        pairs = [(key, _plain(value)) for key, value in changes.items()]
+        pairs = [(key, _plain(value, key.rpartition(".")[2])) for key, value in changes.items()]
     else:
         pairs = [split_change(change) for change in ([changes] if isinstance(changes, str) else changes)]
     for key, value in pairs:
         _assign(source.content, key, value)
+    _name_objects(source.content, source.objects, {})
     return source
 
 
@@ -88,15 +96,53 @@ def _read(path: Path) -> dict[str, Any]:
         ) from None
 
 
-def _plain(value: Any) -> Any:
+def _plain(value: Any, key: str = "") -> Any:
     """A copy in the types that TOML gives, from the tuples, arrays and paths that Python callers use."""
     if isinstance(value, Mapping):
-        return {str(key): _plain(item) for key, item in value.items()}
+        arrays = [name for name in ARRAYS[:2] if name in value and len(getattr(value[name], "shape", ())) > 1]
+        if value.get("use", "arrays" if arrays else key) == "arrays":
+            plain = {
+                str(name): _array(name, item) if name in ARRAYS else _plain(item)
+                for name, item in value.items()
+            }
+            return {"use": "arrays"} | plain
+        return {str(name): _plain(item, str(name)) for name, item in value.items()}
     if isinstance(value, list | tuple | range):
         return [_plain(item) for item in value]
     if isinstance(value, os.PathLike):
         return os.fspath(value)
     return value.tolist() if hasattr(type(value), "tolist") else value
+
+
+def _array(name: str, value: Any) -> Any:
+    try:
+        return np.asarray(value)
+    except (TypeError, ValueError, RuntimeError) as error:
+        raise InputError(f"{name} cannot be made a numpy array: {error}") from None
+
+
+def _name_objects(table: dict[str, Any], objects: dict[str, Plugin], names: dict[int, str]) -> None:
+    """Put a name in the place of each class or function that is a `use` or a `network`."""
+
+    def named(given: Any) -> Any:
+        if isinstance(given, list):
+            return [named(each) for each in given]
+        if not callable(given):
+            return given
+        if id(given) not in names:
+            name = name_of(given)
+            while name in names.values():  # as the classes that one function makes are
+                name += "'"
+            names[id(given)] = name
+            if isinstance(plugin := as_plugin(given, name), Plugin):
+                objects[name] = plugin
+        return names[id(given)]
+
+    for key, value in table.items():
+        if isinstance(value, dict):
+            _name_objects(value, objects, names)
+        elif key in ("use", "network"):
+            table[key] = named(value)
 
 
 def split_change(change: str) -> tuple[str, Any]:

@@ -4,7 +4,7 @@ from collections.abc import Iterable, Iterator
 from typing import Any
 
 from banditsweep.algorithms import registry as algorithm_registry
-from banditsweep.algorithms.algorithm import Algorithm
+from banditsweep.algorithms.algorithm import Algorithm, NeuralAlgorithm
 from banditsweep.algorithms.models.settings import ModelSettings
 from banditsweep.datasets import registry as dataset_registry
 from banditsweep.errors import InputError, suggest
@@ -12,6 +12,7 @@ from banditsweep.plugins.plugin import tell_copies_apart
 from banditsweep.settings import Settings
 from banditsweep.sweeps.file.assignments import Assignments, read_assignments
 from banditsweep.sweeps.file.fields import at, parse, table
+from banditsweep.sweeps.file.networks import networks_in
 from banditsweep.sweeps.file.schema import EntryKeys, Experiment, SweepFile, check_lineage, read_file, select
 from banditsweep.sweeps.file.source import Source
 
@@ -42,7 +43,19 @@ class Sweep:
             lineage = self.lineage(label)
             self.uses[label] = next((use for kin in lineage[::-1] if (use := names[kin].use)), lineage[0])
         self.algorithms: dict[str, Algorithm] = _resolved(algorithm_registry, self.uses, source, "algorithms")
-        tell_copies_apart([*self.algorithms.values(), *self.datasets.values()], source.base)
+        for label, algorithm in self.algorithms.items():
+            entries = [file.model, *(file.algorithms[kin] for kin in self.lineage(label))]
+            overrides = [each.algorithm for each in self.experiments.values() if label in each.algorithms]
+            self.algorithms[label] = _with_networks(
+                algorithm, networks_in(entries, overrides), source, at("algorithms", label)
+            )
+        named = [
+            *networks_in([file.model]),
+            *(name for each in self.algorithms.values() for name in each.networks),
+        ]
+        self._any_model = _with_networks(NeuralAlgorithm(""), named, source, "model").settings
+        networks = [each for algorithm in self.algorithms.values() for each in algorithm.networks.values()]
+        tell_copies_apart([*self.algorithms.values(), *networks, *self.datasets.values()], source.base)
         self._check_every_table()
 
     def lineage(self, label: str) -> list[str]:
@@ -70,10 +83,16 @@ class Sweep:
     def model_tables(self, cls: type[Settings], dataset: str | None) -> list[Assignments]:
         """`[model]` on a data set, if `cls` has a network."""
         return [
-            self._assignments(cls, written, place, _OVERRIDE_KEYS, ModelSettings.default_search())
+            self._assignments(
+                cls, self._for(cls, written), place, _OVERRIDE_KEYS, ModelSettings.default_search()
+            )
             for place, written in self._with_on(self._file.model, "model", dataset)
             if issubclass(cls, ModelSettings)
         ]
+
+    def _for(self, cls: type[Settings], model: dict[str, Any]) -> dict[str, Any]:
+        """`[model]` less the arguments of the networks that only other algorithms have."""
+        return model if cls is self._any_model else _known(model, cls, *_OVERRIDE_KEYS)
 
     def entry_tables(self, algorithm: Algorithm, label: str, dataset: str | None) -> list[Assignments]:
         """The entry `label` on a data set, read as settings of `algorithm`."""
@@ -92,7 +111,7 @@ class Sweep:
     def _check_every_table(self) -> None:
         for label in self.datasets:
             self._dataset_entry(label)
-        self.model_tables(ModelSettings, None)
+        self.model_tables(self._any_model, None)
         for label, algorithm in self.algorithms.items():
             self.entry_tables(algorithm, label, None)
         for experiment in self.experiments.values():
@@ -178,6 +197,15 @@ def _known(written: dict[str, Any], cls: type[Settings], *keys: str) -> dict[str
     return known
 
 
+def _with_networks(algorithm: Algorithm, names: list[str], source: Source, place: str) -> Algorithm:
+    try:
+        return algorithm_registry.with_networks(
+            algorithm, [source.objects.get(n, n) for n in names], source.base
+        )
+    except InputError as error:
+        raise InputError(f"{place}: network: {error}") from None
+
+
 def _only(written: dict[str, Any], keys: Iterable[str]) -> dict[str, Any]:
     return {key: value for key, value in written.items() if key in keys}
 
@@ -194,7 +222,7 @@ def _resolved(registry: Any, uses: dict[str, str], source: Source, section: str)
     resolved = {}
     for label, use in uses.items():
         try:
-            resolved[label] = registry.resolve(use, source.base)
+            resolved[label] = registry.resolve(source.objects.get(use, use), source.base)
         except InputError as error:
             hint = " A label of your own needs `use` to say what it is." if use == label else ""
             raise InputError(f"{at(section, label)}: {error}{hint}") from None

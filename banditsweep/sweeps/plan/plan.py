@@ -11,6 +11,7 @@ from banditsweep.engine.trial import Setup, Trial
 from banditsweep.errors import InputError
 from banditsweep.hashing import hash_of
 from banditsweep.manifest import Manifest
+from banditsweep.measure import REGRET, Measure
 from banditsweep.sweeps.file.source import Source, as_toml
 from banditsweep.sweeps.plan import dry_run, specs
 from banditsweep.sweeps.plan.ids import trials_of
@@ -39,6 +40,8 @@ class Plan:
         self._variants = reported
         self.is_redo = any(variant.redone for variant in reported)
         self._results: Told = {}
+        self._measured: dict[Measure, Told] = {REGRET: self._results}
+        self._keeping: set[str] = set()
         self._fresh: dict[str, Trial] = {}
         self._wanted: dict[str, bool] = {}  # for every trial known
         self._reported: set[str] = set()
@@ -56,8 +59,13 @@ class Plan:
 
         linked = self._link()
         parts = dict.fromkeys((variant.pairing.algorithm, variant.problem.loaded) for variant in linked)
-        self.plugins = [part.plugin for pair in parts for part in pair if part.plugin]
-        fingerprints = [part.fingerprint for pair in parts for part in pair]
+        networks = [each.plugin for algorithm, _ in parts for each in algorithm.networks.values() if each]
+        self.plugins = [part.plugin for pair in parts for part in pair if part.plugin] + networks
+        fingerprints = [part.fingerprint for pair in (*parts, networks) for part in pair]
+        judged = [study for study in self._users if study.tuning.criterion != REGRET]
+        self.measures = list(dict.fromkeys(study.tuning.criterion for study in judged))  # beside regret
+        self._measured |= {measure: {} for measure in self.measures}
+        self._measured_seeds = {seed for study in judged for seed in study.seeds}
         self.content = hash_of(__version__, self.name, self._source, device, smoke, fingerprints)[:16]
         for variant in linked:
             if variant.source is None:
@@ -75,19 +83,34 @@ class Plan:
         """The trials that have become known since the last call.
 
         Each comes once, except that one first given as unwanted comes again if a wanted part turns out to
-        need it and it has not been told.
+        need it and it has not been told, and any comes again if its policy turns out to be wanted.
         """
         self._advance()
         fresh, self._fresh = self._fresh, {}
         return list(fresh.values())
 
-    def tell(self, trial_id: str, regret: float | None, error: str | None) -> None:
+    def take_dropped(self) -> list[str]:
+        """The trials that searches have dropped since the last call."""
+        dropped = [trial_id for study in self._searches for trial_id in study.dropped]
+        for study in self._searches if dropped else ():
+            study.dropped.clear()
+        return dropped
+
+    def is_measured(self, trial: Trial) -> bool:
+        """Whether `tell` needs its value under each of `measures`."""
+        return trial.seed in self._measured_seeds
+
+    def tell(
+        self, trial_id: str, regret: float | None, error: str | None, measured: Mapping[Measure, float] = {}
+    ) -> None:
         if trial_id in self._results:
             return
-        if error is None and regret is not None and math.isfinite(regret):
-            self._results[trial_id] = float(regret)
-        else:
-            self._results[trial_id] = error or "its regret is not finite"
+        for measure, told in self._measured.items():
+            value = measured.get(measure) if measure != REGRET else regret
+            if error is None and value is not None and math.isfinite(value):
+                told[trial_id] = float(value)
+            else:
+                told[trial_id] = error or f"its {measure.noun} is not finite"
         for study in self._awaited.pop(trial_id, ()):
             self._search_results += 1
             self._outstanding[study] -= 1
@@ -118,7 +141,9 @@ class Plan:
         coming = []
         for study, (variant, *_) in self._users.items():
             for rounds, count in study.to_come() if study in self._wanted_studies else ():
-                setup = replace(variant.setup(variant.stand_in), rounds=rounds, solo=False, record={})
+                setup = replace(
+                    variant.setup(variant.stand_in), rounds=rounds, solo=False, record={}, keeps_policy=False
+                )
                 coming.append((setup, count))
         for variant in self._variants:
             if variant.wanted and variant.settings is None and variant.error is None:
@@ -190,7 +215,7 @@ class Plan:
         elif study not in self._searches:
             self._searches[study] = study.search(
                 lambda values, rounds: variant.search_setup(inherited | values, rounds),
-                self._results,
+                self._measured[study.tuning.criterion],
                 self._device,
                 self._history,
             )
@@ -240,7 +265,11 @@ class Plan:
             self._redone.update(trial.id for trial in trials)
         for trial in trials:
             before = self._wanted.get(trial.id)
-            if before is None or (wanted and not before):
+            if trial.setup.keeps_policy and wanted and trial.id not in self._keeping:
+                # It may have come before, for a search or an experiment that keeps nothing.
+                self._keeping.add(trial.id)
+                self._wanted[trial.id], self._fresh[trial.id] = True, trial
+            elif before is None or (wanted and not before):
                 self._wanted[trial.id] = wanted
                 if trial.id not in self._results:
                     self._fresh[trial.id] = trial

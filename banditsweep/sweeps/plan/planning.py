@@ -7,15 +7,14 @@ from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
-from banditsweep.engine.recording import recorded_numbers
-from banditsweep.errors import InputError, suggest
-from banditsweep.sweeps.file.fields import at
+from banditsweep.errors import InputError
 from banditsweep.sweeps.file.no_effect import no_effect_notes
 from banditsweep.sweeps.file.pairings import Pairing, pair
 from banditsweep.sweeps.file.schema import matching
 from banditsweep.sweeps.file.smoke import SMOKE_VARIANTS, shrink
 from banditsweep.sweeps.file.source import Source, read_source
 from banditsweep.sweeps.file.sweep import Sweep
+from banditsweep.sweeps.plan.checks import check_keeping, check_measures, check_records
 from banditsweep.sweeps.plan.plan import Plan
 from banditsweep.sweeps.plan.problems import load_problems
 from banditsweep.sweeps.plan.sizing import check_size
@@ -57,7 +56,9 @@ def plan_sweep(
             reported.append(variant)
     notes += _data_notes(reported)
     plan = Plan(source, device, smoke, list(dict.fromkeys(notes)), reported, history)
-    _check_records(reported)
+    check_records(reported)
+    check_measures(variant for variants in expanded.values() for variant in variants)
+    check_keeping(reported)
     return plan
 
 
@@ -90,31 +91,3 @@ def _data_notes(variants: Iterable[PlannedVariant]) -> Iterator[str]:
             titles[pairing.dataset, sentence].add(problem.title)
     for (label, sentence), where in titles.items():
         yield f"{where.pop() if len(where) == 1 else label}: {sentence}"
-
-
-def _check_records(variants: list[PlannedVariant]) -> None:
-    """Each name in an experiment's `record` must be offered by one of its algorithms, and must fit."""
-    offered: dict[Any, set[str]] = defaultdict(set)
-    for variant in variants:
-        pairing = variant.pairing
-        if not pairing.experiment.record:
-            continue
-        offered[pairing.experiment] |= variant.diagnostics(variant.stand_in)
-        setup = variant.setup(variant.stand_in)
-        for name, every in setup.record.items():
-            if every > setup.rounds:
-                raise InputError(
-                    f"{at(pairing.experiment.record_place, name)} = {every:,} would record nothing in the "
-                    f"{setup.rounds:,} rounds of {variant.problem.title}. Record more often."
-                )
-        try:
-            recorded_numbers(setup.record, setup.rounds)
-        except InputError as error:
-            raise InputError(f"{pairing.place}: {error}") from None
-    for experiment, names in offered.items():
-        for name in experiment.record:
-            if name not in names:
-                raise InputError(
-                    f"{at(experiment.record_place, name)}: no algorithm of {experiment.label} offers that "
-                    f"diagnostic. {suggest(name, sorted(names))}"
-                )

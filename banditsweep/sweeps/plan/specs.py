@@ -64,6 +64,7 @@ def study_spec(study: Study, users: list[PlannedVariant], name: str) -> manifest
         dataset_axes=pairing.dataset_assignments.axes,
         axes=pairing.assignments.axes,
         space={name: dimension.written for name, dimension in study.space.items()},
+        measure=study.tuning.criterion._asdict(),
         sampler=study.tuning.sampler,
         sampler_seed=study.tuning.sampler_seed,
         seeds=study.seeds,
@@ -74,7 +75,7 @@ def study_spec(study: Study, users: list[PlannedVariant], name: str) -> manifest
                 settings=point.setup.settings.model_dump(mode="json", include=set(searched)),
                 rounds=point.setup.rounds,
                 trial_ids=[trial.id for trial in point.trials],
-                regret=point.regret,
+                value=point.mean,
             )
             for point in study.points
         ],

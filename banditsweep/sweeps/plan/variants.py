@@ -83,7 +83,15 @@ class PlannedVariant:
     def search_setup(self, tuned: dict[str, Any], rounds: int) -> Setup:
         pairing = self.pairing
         label = f"{pairing.label} on {self.problem.title}"
-        return Setup(pairing.algorithm, self.build(tuned), self.problem.loaded, rounds, False, {}, label)
+        return Setup(
+            pairing.algorithm,
+            self.build(tuned),
+            self.problem.loaded,
+            rounds,
+            False,
+            pairing.experiment.search_record,
+            label,
+        )
 
     def setup(self, settings: Settings) -> Setup:
         """Of its reported trials."""
@@ -94,7 +102,14 @@ class PlannedVariant:
             record = {name: every for name, every in record.items() if name in offered}
         label = f"{pairing.label} on {self.problem.title}"
         return Setup(
-            pairing.algorithm, settings, problem, self.problem.rounds, pairing.experiment.solo, record, label
+            pairing.algorithm,
+            settings,
+            problem,
+            self.problem.rounds,
+            pairing.experiment.solo,
+            record,
+            label,
+            pairing.experiment.keep_policies,
         )
 
     @cached_property
@@ -164,7 +179,14 @@ def _study(variant: PlannedVariant, studies: dict[Hashable, Study], notes: list[
         notes.append(f"Searches on {problem.title} stop {problem.loaded.ending}, round {rungs[-1]:,}.")
     seeds = tuning.seed_list(pairing.experiment.seeds)
     content = (sorted(variant.given.items()), own.ties, own.space, own.inherited, rungs, seeds)
-    method = (tuning.sampler, tuning.trials, tuning.keep, tuning.sampler_seed)
+    method = (
+        tuning.sampler,
+        tuning.trials,
+        tuning.keep,
+        tuning.sampler_seed,
+        tuning.criterion,
+        repr(pairing.experiment.search_record),
+    )
     key = (pairing.dataset, pairing.label, id(problem.loaded), variant.source, repr(content), method)
     if key not in studies:
         studies[key] = Study(own.space, tuning, rungs, seeds, variant.smoke)

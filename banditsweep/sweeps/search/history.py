@@ -23,10 +23,16 @@ class Recall:
     ) -> None:
         self._study, self._ids_of = study, ids_of
         space = {name: dimension.written for name, dimension in study.space.items()}
-        wanted = ("tpe", study.tuning.sampler_seed, space, study.seeds)
+        wanted = ("tpe", study.tuning.sampler_seed, space, study.seeds, study.tuning.criterion._asdict())
         self._records = []  # each with its distinct points, and whether it had all that are wanted now
         for record in (record for earlier in history() for record in earlier["studies"]):
-            if (record["sampler"], record["sampler_seed"], record["space"], record["seeds"]) == wanted:
+            if (
+                record["sampler"],
+                record["sampler_seed"],
+                record["space"],
+                record["seeds"],
+                record["measure"],
+            ) == wanted:
                 points = [point for point in record["points"] if point["rounds"] == study.rungs[0]]
                 distinct: dict[str, manifest.PointSpec] = {}
                 for point in points:
@@ -46,7 +52,7 @@ class Recall:
             for record, points, is_full in self._records
             if len(points) >= len(asked)
             and all(points[i]["trial_ids"][0] == asked[i].trials[0].id for i in recent)
-            and all(points[i]["regret"] == asked[i].regret for i in recent if i < finished)
+            and all(points[i]["value"] == asked[i].mean for i in recent if i < finished)
         ]
         if any(is_full and len(points) == len(asked) for _, points, is_full in self._records):
             return {}

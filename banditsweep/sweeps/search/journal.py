@@ -31,7 +31,7 @@ class _Memory(BaseJournalBackend):
 
 @quiet_optuna()
 def write_journal(users: dict[Study, list[PlannedVariant]]) -> bytes:
-    """One Optuna trial for each point, valued at its mean regret.
+    """One Optuna trial for each point, valued at the mean of the study's measure.
 
     Under halving each rung is an intermediate value and a point that was dropped is pruned, with no
     value: its regret over fewer rounds would look better than the winner's.
@@ -39,7 +39,8 @@ def write_journal(users: dict[Study, list[PlannedVariant]]) -> bytes:
     memory = _Memory()
     storage = JournalStorage(memory)
     for study, name in study_names(users).items():
-        number = storage.create_new_study([optuna.study.StudyDirection.MINIMIZE], name)
+        direction = optuna.study.StudyDirection["MAXIMIZE" if study.tuning.maximize else "MINIMIZE"]
+        number = storage.create_new_study([direction], name)
         first = users[study][0]
         facts = {
             "experiment": first.pairing.experiment.label,
@@ -47,6 +48,7 @@ def write_journal(users: dict[Study, list[PlannedVariant]]) -> bytes:
             "algorithm": first.pairing.label,
             "dataset_settings": first.problem.settings,
             "settings": fixed_settings(study, first),
+            "measure": study.tuning.criterion.title,
             "sampler": study.tuning.sampler,
             "rungs": study.rungs,
             "seeds": study.seeds,
@@ -70,19 +72,17 @@ def _trial(
     career: list[Point], study: Study, reached: int, distributions: dict[str, Any], as_text: list[str]
 ) -> FrozenTrial:
     last = career[-1]
-    regret, error = last.regret, last.error
+    value, error = last.mean, last.error
     if error is not None:
         state = TrialState.FAIL
-    elif regret is not None and last.setup.rounds == study.rungs[-1]:
+    elif value is not None and last.setup.rounds == study.rungs[-1]:
         state = TrialState.COMPLETE
     else:
-        state = (
-            TrialState.PRUNED if regret is not None and last.setup.rounds < reached else TrialState.RUNNING
-        )
-    steps = {point.setup.rounds: mean for point in career if (mean := point.regret) is not None}
+        state = TrialState.PRUNED if value is not None and last.setup.rounds < reached else TrialState.RUNNING
+    steps = {point.setup.rounds: mean for point in career if (mean := point.mean) is not None}
     return optuna.trial.create_trial(
         state=state,
-        value=regret if state == TrialState.COMPLETE else None,
+        value=value if state == TrialState.COMPLETE else None,
         params=last.values | {name: literal(last.values[name]) for name in as_text},
         distributions=distributions,
         intermediate_values=steps if len(study.rungs) > 1 else None,

@@ -21,7 +21,7 @@ class Scored(Protocol):
     def values(self) -> dict[str, Any]: ...
 
     @property
-    def regret(self) -> float | None: ...
+    def cost(self) -> float | None: ...
 
 
 Point = TypeVar("Point", bound=Scored)
@@ -173,5 +173,5 @@ class _Proposer(Generic[Point]):
         for trial, point in zip(
             self._trials[self._told : finished], asked[self._told : finished], strict=True
         ):
-            self._study.tell(trial, float("inf") if point.regret is None else point.regret)
+            self._study.tell(trial, float("inf") if point.cost is None else point.cost)
         self._told = finished

@@ -1,4 +1,4 @@
-"""One search: it hands out points, takes back regrets, halves the field at each rung and names a winner."""
+"""One search: it hands out points, takes back results, halves the field at each rung and names a winner."""
 
 import math
 from collections.abc import Callable, Iterator
@@ -18,7 +18,7 @@ from banditsweep.sweeps.plan.ids import trials_of
 from banditsweep.sweeps.search.history import History, Recall
 from banditsweep.sweeps.search.samplers import generations
 
-Told = dict[str, float | str]  # by trial id: the regret, or why it failed
+Told = dict[str, float | str]  # by trial id: the study's measure, or why it failed
 
 
 @dataclass(frozen=True, slots=True, eq=False)
@@ -28,6 +28,7 @@ class Point:
     values: dict[str, Any]  # of the searched settings, as the space gave them
     trials: list[Trial]
     results: Told
+    sign: int = 1  # of its measure
 
     @property
     def setup(self) -> Setup:
@@ -44,10 +45,15 @@ class Point:
         )
 
     @property
-    def regret(self) -> float | None:
-        """The mean over the seeds; None while unfinished, or if any failed."""
-        regrets = [told for trial in self.trials if isinstance(told := self.results.get(trial.id), float)]
-        return math.fsum(regrets) / len(regrets) if len(regrets) == len(self.trials) else None
+    def mean(self) -> float | None:
+        """Over the seeds; None while unfinished, or if any failed."""
+        values = [told for trial in self.trials if isinstance(told := self.results.get(trial.id), float)]
+        return math.fsum(values) / len(values) if len(values) == len(self.trials) else None
+
+    @property
+    def cost(self) -> float | None:
+        """Lower is better."""
+        return None if (mean := self.mean) is None else self.sign * mean
 
 
 def planned_points(space: dict[str, Dimension], tuning: Tuning) -> int:
@@ -75,6 +81,7 @@ class Study:
         self.rungs = rungs
         self.seeds = seeds
         self.points: list[Point] = []  # in the order asked
+        self.dropped: list[str] = []  # trials that no rung will go on from; the plan empties it
         self.skipped = 0
         self.first_refusal = ""  # why the first skipped point was skipped
         self.started = False
@@ -97,9 +104,15 @@ class Study:
         self.started = True
 
         known: set[str] = set()
+        sign = self.tuning.criterion.sign
+
+        def trials_at(setup: Setup, rounds: int) -> list[Trial]:
+            return trials_of(
+                replace(setup, rounds=rounds, may_go_on=rounds < self.rungs[-1]), self.seeds, device
+            )
 
         def trials(values: dict[str, Any]) -> list[Trial]:
-            return trials_of(setup_of(values, self.rungs[0]), self.seeds, device)
+            return trials_at(setup_of(values, self.rungs[0]), self.rungs[0])
 
         def ids_of(values: dict[str, Any]) -> list[str]:
             with suppress(InputError):
@@ -108,7 +121,7 @@ class Study:
 
         def accept(values: dict[str, Any]) -> Point | None:
             try:
-                point = Point(values, trials(values), results)
+                point = Point(values, trials(values), results, sign)
             except InputError as error:
                 self.skipped += 1
                 self.first_refusal = self.first_refusal or str(error)
@@ -137,17 +150,14 @@ class Study:
             while waiting and not ranked:  # if all that were kept fail, the next best get their turn
                 kept, waiting = set(waiting[:size]), waiting[size:]
                 batch = [
-                    Point(
-                        point.values,
-                        trials_of(replace(point.setup, rounds=rounds), self.seeds, device),
-                        results,
-                    )
+                    replace(point, trials=trials_at(point.setup, rounds))
                     for point in self.points
                     if point in kept
                 ]
                 self.points += batch
                 yield batch
                 ranked = _ranked(batch)
+            self.dropped += [trial.id for point in waiting for trial in point.trials]
             is_tie = is_tie and _all_tie(ranked)
         if is_tie:
             usual = self._defaults(ranked[0])
@@ -205,18 +215,18 @@ class Study:
             for point in self.points
             if point.setup.rounds == self.rungs[0] and point.values | {name: won[name]} == won
         ]
-        regret = next(point.regret for point in line if point.values is won)
-        return sum(point.regret == regret for point in line) > 1
+        mean = next(point.mean for point in line if point.values is won)
+        return sum(point.mean == mean for point in line) > 1
 
 
 def _ranked(points: list[Point]) -> list[Point]:
     """Those that did not fail, best first. Of equals, the first asked leads, as in Optuna."""
-    scored = [(regret, index) for index, point in enumerate(points) if (regret := point.regret) is not None]
+    scored = [(cost, index) for index, point in enumerate(points) if (cost := point.cost) is not None]
     return [points[index] for _, index in sorted(scored)]
 
 
 def _all_tie(ranked: list[Point]) -> bool:
-    return len(ranked) > 1 and ranked[0].regret == ranked[-1].regret
+    return len(ranked) > 1 and ranked[0].mean == ranked[-1].mean
 
 
 def _is_limit(cls: type[Settings], name: str, value: Any) -> bool:

@@ -26,7 +26,8 @@ class Architecture:
         self.is_mirrored = settings.network == "mirrored"
         self.features = shape.features * (2 if self.is_mirrored else 1)  # of a row of input
         self.blocks = shape.arms if shape.encoding == "disjoint" else 1  # in the first layer
-        self.hidden = settings.hidden_sizes()
+        self.own = settings.own_network  # for which the sizes below are only a guess at its memory
+        self.hidden = [settings.width] if self.own else settings.hidden_sizes()
         self.width = self.hidden[0]  # the papers' m
         self.outputs = shape.arms if shape.encoding == "shared" else 1
         self.output_scale = math.sqrt(self.width) if self.is_mirrored else 1.0
@@ -38,8 +39,13 @@ class Architecture:
     def rows(self, samples: int, every_arm: bool) -> int:
         return samples * (self.shape.arms if every_arm and self.outputs == 1 else 1)
 
+    def start_generator(self, seed: int, name: str) -> np.random.Generator:
+        return generator(
+            seed if self.settings.init_seed is None else self.settings.init_seed, f"{name}/start"
+        )
+
     def start(self, seed: int, name: str) -> list[LayerParameters]:
-        rng = generator(seed if self.settings.init_seed is None else self.settings.init_seed, f"{name}/start")
+        rng = self.start_generator(seed, name)
         layers = self._mirrored(rng) if self.is_mirrored else self._as_in_torch(rng)
         if self.settings.layer_norm:
             for index, size in enumerate(self.hidden):

@@ -1,4 +1,4 @@
-"""The losses. A new one also needs its name in `ModelSettings` and a line in the torch network."""
+"""The losses. A new one also needs its name in `ModelSettings` and a line in `in_torch/gpu.py`."""
 
 import math
 
@@ -57,7 +57,7 @@ class Loss(Part):
     def differentiate(self, batch: Batch, scale: float) -> None:
         """Put `scale` times the mean loss's derivative at each output in the batch's `errors`."""
         kind, errors, weight = self.kind, batch.errors, scale / batch.samples
-        if batch.is_shared:
+        if batch.is_shared or (batch.every_arm and kind != SOFTMAX):  # where arms have no part in the loss
             errors[:] = 0
         for sample in range(batch.samples):
             slope = weight * _pointwise(kind, _played_output(kind, batch, sample), batch.targets[sample])[2]

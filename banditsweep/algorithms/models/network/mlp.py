@@ -1,6 +1,7 @@
 """The compiled network: its forward pass, its backward pass and its training step."""
 
 from itertools import pairwise
+from typing import Any
 
 import numpy as np
 from numpy import float32
@@ -58,6 +59,7 @@ class Mlp(Network):
     strip: Floats
     transposed: Floats
     ones: Floats2  # [1, rows]
+    kept = ("flat",)
 
     def __init__(
         self, architecture: Architecture, game: Game, name: str, rows: int, leader: "Mlp | None" = None
@@ -67,6 +69,7 @@ class Mlp(Network):
         self.flat, weights = laid_out(architecture)
         self.layers = without_padding(weights)
         if leader is None:
+            self.leader = zeros(0)
             for views, values in zip(self.layers, architecture.start(game.seed, name), strict=True):
                 for view, value in zip(views, values, strict=True):
                     if view is not None:
@@ -74,12 +77,14 @@ class Mlp(Network):
             self.optimizer = OPTIMIZERS[settings.optimizer](architecture, self.flat)
         else:
             self.flat[:] = self.leader = leader.flat
-        hidden, dropout = [Layer() for _ in architecture.hidden], game.draws(f"{name}/dropout")
+        hidden, self.dropout = [Layer() for _ in architecture.hidden], game.draws(f"{name}/dropout")
         for layer, own in zip(hidden, weights, strict=False):
             layer.weights, layer.values = own, zeros(rows, padded(own.outputs))
             layer.deltas = zeros(len(own.vectors), rows, padded(own.outputs))
             layer.units = (
-                Units() if settings.has_plain_units else GeneralUnits(settings, rows, own.outputs, dropout)
+                Units()
+                if settings.has_plain_units
+                else GeneralUnits(settings, rows, own.outputs, self.dropout)
             )
         for below, layer in pairwise(hidden):
             layer.below = below.values
@@ -242,6 +247,13 @@ class Mlp(Network):
         own, leader, rest = self.flat, self.leader, float32(1 - share)
         for index in range(len(own)):
             own[index] = leader[index] - rest * (leader[index] - own[index])
+
+    def embedding_size(self) -> int:
+        return self.head.inputs
+
+    def kept_values(self) -> dict[str, Any]:
+        learning = () if len(self.leader) else ("optimizer", "is_idle", "dropout")
+        return super().kept_values() | {name: getattr(self, name) for name in learning}
 
     def parameters(self) -> np.ndarray:
         return np.concatenate([part.ravel() for layer in self.layers for part in layer if part is not None])

@@ -17,6 +17,7 @@ class Network(Part):
 
     layers: Sequence[LayerParameters]  # views, to read or change
     library: Any = np  # of those
+    is_random = False  # also when it predicts
 
     @compiled
     def predict(self, batch: Batch, mean: Doubles) -> None:
@@ -47,6 +48,20 @@ class Network(Part):
     def follow(self, share: float) -> None:
         """Move the parameters by this share of the way to those of the network that this is a copy of."""
         raise NotImplementedError
+
+    def hidden_weights(self) -> list[Any]:
+        """Views, as in `layers`."""
+        return [layer.weight for layer in self.layers[:-1]]
+
+    def embedding_size(self) -> int:
+        raise NotImplementedError
+
+    def own_objects(self) -> list[Any]:
+        """As for `Policy`."""
+        return []
+
+    def lent(self) -> list[Any]:
+        return [self, *(part for layer in self.layers for part in layer if part is not None)]
 
     def parameters(self) -> np.ndarray:
         raise NotImplementedError

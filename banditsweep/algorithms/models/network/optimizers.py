@@ -1,6 +1,6 @@
 """A step on the parameters: the penalty, clipping, weight decay, then the optimiser, as in `torch.optim`.
 
-A new optimiser is a subclass here, a name in `ModelSettings` and a line in the torch network.
+A new optimiser is a subclass here, a name in `ModelSettings` and a line in `in_torch/gpu.py`.
 """
 
 import math
@@ -31,6 +31,7 @@ class Sgd(Part):
     steps: int
     rate: float  # these two are of the step under way
     penalty: float
+    kept = ("steps", "start")
 
     def __init__(self, architecture: Architecture, parameters: np.ndarray) -> None:
         settings = architecture.settings
@@ -41,6 +42,13 @@ class Sgd(Part):
             zeros(len(parameters) * bool(n)) for n in (self.regularization, self.clip_norm)
         )
         self.start[:] = parameters[: len(self.start)]
+
+    @compiled
+    def step(self, gradient: Floats, rate: float, stored: int) -> None:
+        """With the whole gradient at once."""
+        self.begin(rate, stored)
+        self.take(0, gradient)
+        self.finish()
 
     @compiled
     def begin(self, rate: float, stored: int) -> None:
@@ -81,6 +89,7 @@ class Adam(Sgd):
     step_size: float  # with the corrections of both moments' bias, for `corrected_steps`
     epsilon: float
     corrected_steps: int
+    kept = ("means", "squares")
 
     def __init__(self, architecture: Architecture, parameters: np.ndarray) -> None:
         super().__init__(architecture, parameters)

@@ -1,11 +1,14 @@
 """A network's stored samples, and which of them each step of a fit trains on."""
 
+from typing import Any
+
 import numpy as np
 
 from banditsweep.algorithms.kernels.arrays import Floats, Floats2, Integers
 from banditsweep.algorithms.kernels.draws import Draws, as_index, as_normals, random_bits
 from banditsweep.algorithms.kernels.memory import copy
 from banditsweep.algorithms.kernels.part import Part, compiled
+from banditsweep.algorithms.kernels.state import Misfit
 from banditsweep.algorithms.models.network.batch import Batch
 from banditsweep.algorithms.models.settings import ModelSettings
 from banditsweep.algorithms.policy import Game, Round
@@ -35,9 +38,10 @@ class Replay(Part):
     order: Integers  # of the pass under way
     draws: Draws
     noise: Draws
+    kept = ("added", "stored", "draws")
 
-    def __init__(self, settings: ModelSettings, game: Game, name: str) -> None:
-        self.each = game.shape.contexts if settings.loss == "softmax" else 1
+    def __init__(self, settings: ModelSettings, game: Game, name: str, every_arm: bool) -> None:
+        self.each, self._arm_count = game.shape.contexts if every_arm else 1, game.shape.arms
         self.window, self.newest = settings.window, settings.newest_rows
         self.is_pass, self.steps = (True, 0) if settings.steps == "pass" else (False, settings.steps)
         self.contexts = np.zeros((0, game.shape.features), np.float32)
@@ -51,6 +55,15 @@ class Replay(Part):
             self.arms, self.targets, self.sigmas = (
                 grown(each, slots) for each in (self.arms, self.targets, self.sigmas)
             )
+
+    def kept_values(self) -> dict[str, Any]:
+        samples = {name: getattr(self, name)[: self.stored] for name in ("arms", "targets", "sigmas")}
+        return super().kept_values() | samples | {"contexts": self.contexts[: self.stored * self.each]}
+
+    def on_restore(self) -> None:
+        is_counted = self.stored == min(self.added, self.window or self.added) <= len(self.arms)
+        if not is_counted or (self.arms[: self.stored] >= self._arm_count).any():
+            raise Misfit("replay")
 
     @compiled
     def add(self, round: Round, arm: int, target: float, sigma: float) -> int:

@@ -1,0 +1,75 @@
+"""What a data set did to its rows, as arrays and JSON, so that a kept policy can do it to new ones."""
+
+import math
+from collections.abc import Mapping
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+
+from banditsweep.datasets.public.images import deskew
+from banditsweep.datasets.scaling import project, scale_alike
+from banditsweep.errors import InputError
+
+
+@dataclass(frozen=True)
+class Preprocessing:
+    """Saved policies hold it, so its keys are a format.
+
+    `facts` has the `scaling`, and either a table's `columns` with the settings that they were read under, or
+    the `shape` of a row of numbers. That is one context, unless it is `per_arm`.
+    """
+
+    facts: dict[str, Any]
+    arrays: dict[str, np.ndarray]  # `fitted` for the scaling; `mean` and `axes` for principal components
+
+    def __call__(self, rows: Any) -> np.ndarray:
+        """One raw row as its contexts, or several with a further axis in front."""
+        features = self._of_table(rows) if "columns" in self.facts else self._of_numbers(rows)
+        scaled = scale_alike(
+            features.reshape(-1, features.shape[-1]), self.facts["scaling"], self.arrays["fitted"]
+        )
+        if "axes" in self.arrays:
+            scaled = project(scaled, self.arrays["mean"], self.arrays["axes"])
+        return scaled.reshape(*features.shape[:-1], scaled.shape[1])
+
+    def _of_numbers(self, rows: Any) -> np.ndarray:
+        shape = tuple(self.facts["shape"])
+        flat = shape if self.facts.get("per_arm") else (math.prod(shape),)
+        try:
+            rows = np.asarray(rows, float)
+        except (TypeError, ValueError) as error:
+            raise InputError(
+                f"A raw row of this policy's data set is numbers, of shape {shape}: {error}"
+            ) from None
+        if rows.shape == shape[1:] and self.facts.get("per_arm"):  # the played arm's
+            shape = flat = shape[1:]
+        own = next((each for each in (shape, flat) if each in (rows.shape, rows.shape[1:])), None)
+        if own is None or not np.isfinite(rows).all():
+            raise InputError(
+                f"A raw row of this policy's data set is finite numbers, of shape {shape}; got {rows.shape}."
+            )
+        features = deskew(rows.reshape(-1, *shape)) if self.facts.get("deskew") else rows
+        return features.reshape(*rows.shape[: -len(own)], *flat)
+
+    def _of_table(self, rows: Any) -> np.ndarray:
+        import pandas as pd
+
+        from banditsweep.datasets.reading.tables import features_alike
+
+        if isinstance(rows, pd.DataFrame):
+            return features_alike(rows, self.facts)
+        names = [column["name"] for column in self.facts["columns"]]
+        is_named = isinstance(rows, Mapping | pd.Series)
+        rows = [rows] if is_named else list(rows) if np.iterable(rows) and not isinstance(rows, str) else []
+        if rows and all(isinstance(row, Mapping | pd.Series) for row in rows):
+            features = features_alike(pd.DataFrame(map(dict, rows)), self.facts)
+            return features[0] if is_named else features
+        cells = np.array(rows, object)
+        if cells.ndim > 2 or cells.shape[-1] != len(names):
+            raise InputError(
+                "Raw rows of this policy's table are a DataFrame; or one row as a dict, or as a list of its "
+                f"{len(names)} columns in this order: {', '.join(names)}."
+            )
+        frame = pd.DataFrame(np.atleast_2d(cells), columns=names).infer_objects()
+        return features_alike(frame, self.facts).reshape(*cells.shape[:-1], -1)

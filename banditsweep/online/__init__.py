@@ -1,0 +1,1 @@
+"""`Bandit`: any algorithm outside a sweep, one decision at a time."""
