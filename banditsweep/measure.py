@@ -24,6 +24,10 @@ class Measure(NamedTuple):
         return -1 if self.maximize else 1
 
     @property
+    def best(self) -> str:
+        return "highest" if self.maximize else "lowest"
+
+    @property
     def noun(self) -> str:
         if not self.last:
             return self.name

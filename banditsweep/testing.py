@@ -18,6 +18,7 @@ import pytest
 from pydantic import ValidationError
 
 from banditsweep.algorithms.algorithm import Algorithm
+from banditsweep.algorithms.models.settings import ModelSettings
 from banditsweep.algorithms.registry import resolve, with_networks
 from banditsweep.datasets.problem import Block, Encoding, Problem, Shape
 from banditsweep.engine.playing import play
@@ -103,7 +104,7 @@ class Contract:
     def _setup(self, problem: Problem, rounds: int, changed: dict[str, Any]) -> Setup:
         algorithm = self.algorithm
         settings = algorithm.settings(**self._given() | changed)
-        algorithm.check(settings, problem.shape)
+        algorithm.check(settings, algorithm.game(problem, rounds))
         record = {"parameters": rounds} if "parameters" in algorithm.records else {}
         return Setup(algorithm, settings, problem, rounds, False, record, algorithm.use)
 
@@ -138,12 +139,12 @@ class Contract:
         if not whole.can_go_on:
             pytest.skip("it is told its rounds")
         [unbroken], shorter = self._played([Trial("", whole, 2)]), None
-        if unbroken.policy is None:
-            pytest.skip("it holds something that does not pickle, so it always starts from round 1")
         for stop in stops:
             if shorter and shorter.arms is not None and stop == stops[1]:
                 shorter.arms[0] = not shorter.arms[0]
             [shorter] = self._played([Trial("", replace(whole, rounds=stop), 2, shorter)])
+            if shorter.policy is None:
+                pytest.skip("its state does not pickle exactly, so a longer trial starts from round 1")
         assert shorter and shorter.arms is not None and unbroken.arms is not None
         # The first arm was changed, which only playing that round again would undo.
         assert shorter.arms[0] != unbroken.arms[0], "its state could not be restored"
@@ -152,10 +153,10 @@ class Contract:
 
     def test_every_setting_has_an_effect(self) -> None:
         settings = self.algorithm.settings(**self._given())
-        names = self.algorithm.settings.model_fields.keys()
-        if getattr(settings, "own_network", None):
-            names -= {"network", "width", *settings.idle()}  # type: ignore[attr-defined]
-        idle = [name for name in names if not self._matters(name)]
+        names = set(self.algorithm.settings.model_fields)
+        if isinstance(settings, ModelSettings) and settings.own_network:
+            names -= {"network", "width", *settings.idle_under(settings.network)}
+        idle = [name for name in sorted(names) if not self._matters(name)]
         assert not idle, f"no value tried for {idle} changed anything; `changes` can say what to try"
 
     def _matters(self, name: str) -> bool:

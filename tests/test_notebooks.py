@@ -1,5 +1,6 @@
 """Classes, functions and arrays that are given as objects."""
 
+import functools
 import json
 import subprocess
 import sys
@@ -19,6 +20,7 @@ import enum, functools, dataclasses
 import numpy as np, torch, banditsweep
 from banditsweep import NeuralPolicy, setting
 from helper import bonus
+import folder.tools
 
 SCALE, NAMES, WEIGHTS = 0.5, {"a", "b", "c"}, torch.arange(3.0)
 
@@ -31,7 +33,7 @@ class Config:
 
 @functools.cache
 def gain():
-    return Config().gain * Mode.ON.value
+    return Config().gain * Mode.ON.value * folder.tools.ONE
 
 class Mine:
     calls = 0
@@ -79,8 +81,14 @@ def run(workers=0):
 HELPER = "def bonus(rng, arms):\n    return rng.random(arms)\n"
 
 
+def write_helpers(folder, helper=HELPER):
+    (folder / "helper.py").write_text(helper)
+    (folder / "folder").mkdir(exist_ok=True)
+    (folder / "folder/tools.py").write_text("ONE = 1")
+
+
 def test_a_real_notebook_reaches_workers_and_an_edited_cell_is_computed_again(tmp_path, monkeypatch):
-    (tmp_path / "helper.py").write_text(HELPER)
+    write_helpers(tmp_path)
     monkeypatch.setenv("IPYTHONDIR", str(tmp_path / "ipython"))
     cells = [
         DEFINITIONS,
@@ -95,7 +103,7 @@ def test_a_real_notebook_reaches_workers_and_an_edited_cell_is_computed_again(tm
     NotebookClient(notebook, timeout=300, resources={"metadata": {"path": tmp_path}}).execute()
     first, second = (pd.read_parquet(tmp_path / f"{name}.parquet") for name in ("first", "second"))
     assert first.status.tolist() == ["ok", "failed", "ok", "ok"] * 2
-    assert 'at Mine.select, line 26: raise RuntimeError("too much")' in first.error[1]
+    assert 'at Mine.select, line 27: raise RuntimeError("too much")' in first.error[1]
     assert (first.trial_id != second.trial_id).tolist() == [True, True, False, False] * 2
     assert first.finished_at[2] == second.finished_at[2]
 
@@ -105,7 +113,7 @@ def test_what_an_object_means_is_the_same_in_the_next_process_and_follows_all_th
     tail += "print(json.dumps([as_plugin(each).fingerprint for each in (Mine, Rule, Net, clicks)]))"
 
     def meanings(source=DEFINITIONS, helper=HELPER):
-        (tmp_path / "helper.py").write_text(helper)
+        write_helpers(tmp_path, helper)
         (tmp_path / "script.py").write_text(source + tail)
         return np.array(
             json.loads(subprocess.check_output([sys.executable, "-B", "script.py"], cwd=tmp_path))
@@ -122,15 +130,16 @@ def test_what_an_object_means_is_the_same_in_the_next_process_and_follows_all_th
     ]
 
 
-@pytest.mark.parametrize("change", ["closure", "attribute", "array", "default"])
+@pytest.mark.parametrize("change", ["closure", "attribute", "array", "default", "wrapped"])
 def test_objects_that_differ_in_anything_are_different_plug_ins(change):
-    def make(closure=1, attribute=1, array=1, default=1):
+    def make(closure=1, attribute=1, array=1, default=1, wrapped=1):
+        scaled = functools.update_wrapper(functools.partial(round, ndigits=wrapped), round)
         table = np.arange(5000.0)
         table[2500] = array
 
         class Mine:
             def select(self, contexts, arm=default):
-                return closure + table[arm]
+                return scaled(closure + table[arm])
 
         Mine.limit = attribute
         return as_plugin(Mine).fingerprint
@@ -189,3 +198,33 @@ X = np.arange(24.0).reshape(12, 2)
 def test_wrong_arrays_are_explained(tmp_path, given, message):
     with pytest.raises(banditsweep.InputError, match=message):
         sweep(tmp_path, given)
+
+
+def test_what_is_bound_to_a_global_generator_follows_the_trials_seed(tmp_path):
+    from numpy.random import randint
+
+    class Mine:
+        def __init__(self, arms, features, rng):
+            self.arms = arms
+
+        def select(self, contexts):
+            return randint(self.arms)  # noqa: NPY002
+
+        def update(self, context, arm, reward):
+            pass
+
+    before = as_plugin(Mine).fingerprint
+    randint(2)  # noqa: NPY002
+    assert as_plugin(Mine).fingerprint == before
+    arms = sweep(tmp_path, {"features": X, "rewards": X}, {"mine": {"use": Mine}}).curves().arm.to_numpy()
+    assert (arms[:12] != arms[12:]).any()
+
+
+def test_an_import_of_the_users_own_module_within_a_method_is_refused(tmp_path):
+    def simulator(rng, n):
+        from tests.algorithms import plug_ins
+
+        return plug_ins
+
+    with pytest.raises(banditsweep.InputError, match="Import it at the top"):
+        sweep(tmp_path, {"use": simulator})

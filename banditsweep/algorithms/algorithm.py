@@ -15,7 +15,7 @@ from banditsweep.algorithms.models.neural import Neural
 from banditsweep.algorithms.models.own_network import OwnNetwork, with_networks
 from banditsweep.algorithms.models.settings import ModelSettings
 from banditsweep.algorithms.policy import Game, Policy, Round
-from banditsweep.datasets.problem import Encoding, Shape
+from banditsweep.datasets.problem import Encoding, Problem, Shape
 from banditsweep.datasets.rewards import RewardScale
 from banditsweep.errors import InputError
 from banditsweep.plugins import Plugin, Reads, explain
@@ -49,6 +49,16 @@ class Algorithm:
     def __getstate__(self) -> dict[str, Any]:
         """It pickles with any plug-in's source, so a worker needs no file."""
         return {name: value for name, value in vars(self).items() if name in ("use", "plugin", "networks")}
+
+    def game(self, problem: Problem, rounds: int, seed: int = 0, device: str = "cpu") -> Game:
+        reward_range = problem.reward_range if "reward_range" in self.told else None
+        return Game(
+            problem.shape,
+            seed,
+            device,
+            rounds=rounds if "rounds" in self.told else None,
+            reward_range=reward_range,
+        )
 
     def build(self, settings: Any, game: Game) -> Policy:
         return self.compose(settings, game)
@@ -99,10 +109,10 @@ class Algorithm:
     def serves(self, encoding: Encoding) -> bool:
         return True
 
-    def check(self, settings: Any, shape: Shape) -> None:
-        """Raise `InputError` if it cannot run on this shape. Builds a plug-in once, so it may be slow."""
+    def check(self, settings: Any, game: Game) -> None:
+        """Raise `InputError` if it cannot play such a game. Builds a plug-in once, so it may be slow."""
 
-    def diagnostics(self, settings: Any, shape: Shape) -> set[str]:
+    def diagnostics(self, settings: Any, game: Game) -> set[str]:
         """The names that `record` may ask of it."""
         return set(self.records)
 
@@ -114,7 +124,7 @@ class Algorithm:
         """Roughly what its policy holds at the end."""
         return 16 * (shape.items + shape.arms)
 
-    def probe(self, settings: Any, shape: Shape, ask: Callable[[Policy], Found], failure: str) -> Found:
+    def probe(self, settings: Any, game: Game, ask: Callable[[Policy], Found], failure: str) -> Found:
         """Ask a policy something before any trial. Raises `InputError`, which starts with `failure`.
 
         It is watched like a trial, since a library may keep what it reads now for the trials to come.
@@ -123,7 +133,7 @@ class Algorithm:
             with isolated(self.imports_under(settings)), ExitStack() as watch:
                 self.watching(settings, watch)
                 seed_global_generators(0)
-                return ask(self.build(settings, Game(shape, 0, rounds=1000, reward_range=(0.0, 1.0))))
+                return ask(self.build(settings, replace(game, seed=0)))
         except (Exception, SystemExit) as error:
             raise InputError(
                 f"{failure}: {error if isinstance(error, InputError) else explain(error)}"
@@ -183,7 +193,8 @@ class NeuralAlgorithm(Algorithm):
             return scale.low + (scale.high - scale.low) * learned
         return super().as_paid(learned, scale, settings)
 
-    def check(self, settings: Any, shape: Shape) -> None:
+    def check(self, settings: Any, game: Game) -> None:
+        shape = game.shape
         if settings.loss == "softmax" and not shape.one_pays:
             raise InputError(
                 'loss = "softmax" needs exactly one arm to pay in each round. Use loss = "squared" here.'
@@ -198,7 +209,7 @@ class NeuralAlgorithm(Algorithm):
             failure = (
                 f"{self.use} cannot use the network {settings.network} under the {shape.encoding} encoding"
             )
-            self.probe(eager, shape, lambda policy: play_made_up_rounds(policy, shape, 2), failure)
+            self.probe(eager, game, lambda policy: play_made_up_rounds(policy, shape, 2), failure)
 
     def bytes_needed(self, settings: Any, shape: Shape, rounds: int) -> int:
         return Neural.bytes_needed(settings, shape, rounds) + 8 * shape.items

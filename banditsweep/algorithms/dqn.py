@@ -36,12 +36,12 @@ class DQN(NeuralAlgorithm):
         model = q_learning(settings, game, settings.discount, settings.target_every)
         return Epsilon(model, game, settings.epsilon, decays=True)
 
-    def check(self, settings: Any, shape: Shape) -> None:
+    def check(self, settings: Any, game: Game) -> None:
         if settings.loss != "squared":
             raise InputError(
                 'dqn learns values that exceed 1, so it needs loss = "squared". Set that in its own entry.'
             )
-        super().check(settings, shape)
+        super().check(settings, game)
 
     def bytes_needed(self, settings: Any, shape: Shape, rounds: int) -> int:
         following = min(rounds, settings.window or rounds) * (4 * shape.contexts * shape.features + 12)

@@ -42,7 +42,7 @@ class NeuralLinear(NeuralAlgorithm):
     def compose(self, settings: Settings, game: Game) -> Policy:
         return Thompson(LastLayer(Neural(settings, game), settings.ridge, settings.a0, settings.b0), game)
 
-    def check(self, settings: Any, shape: Shape) -> None:
+    def check(self, settings: Any, game: Game) -> None:
         if (
             settings.embedding
             and settings.own_network
@@ -52,7 +52,7 @@ class NeuralLinear(NeuralAlgorithm):
                 f"embedding cannot add a layer to {settings.network}. Remove it, or give the module an "
                 "argument of that name, with no default."
             )
-        super().check(settings, shape)
+        super().check(settings, game)
 
     def bytes_needed(self, settings: Any, shape: Shape, rounds: int) -> int:
         size = Architecture(settings, shape).hidden[-1]

@@ -18,7 +18,7 @@ LARGEST = 1e30  # leaves room in float32
 
 
 def _array(value: Any) -> np.ndarray:
-    if not isinstance(value, np.ndarray):
+    if not hasattr(value, "shape"):  # a DataFrame stays one, for its names
         raise ValueError('it must be an array, which only Python can give. For a file, set use = "table"')
     return value
 
@@ -71,12 +71,18 @@ class Arrays(RowSet):
             raise InputError(
                 f"there must be 2 to {MAX_ARMS:,} arms, and these arrays have {len(facts['arms']):,}."
             )
-        prepared = self.prepared(features, payoffs, facts, {"shape": given.shape[1:], "per_arm": is_per_arm})
+        names = [str(name) for name in getattr(self.features, "columns", ()) if isinstance(name, str)]
+        raw = {
+            "shape": given.shape[1:],
+            "per_arm": is_per_arm,
+            "names": names if len(set(names)) == given.shape[1] else [],
+        }
+        prepared = self.prepared(features, payoffs, facts, raw)
         fingerprint = self._fingerprint(hash_of(features, payoffs), without=ARRAYS)
         return Rows(prepared, "per_arm" if is_per_arm else self.encoding, self.repeat, fingerprint)
 
     def _numbers(self, name: str) -> np.ndarray:
-        values = getattr(self, name)
+        values = np.asarray(getattr(self, name))
         if values.dtype.kind not in "biuf":
             raise InputError(f'{name} must be numbers, not {values.dtype}. For text, set use = "table".')
         if values.dtype.kind == "f" and not (sound := np.abs(values) <= np.float64(LARGEST)).all():
@@ -99,7 +105,7 @@ class Arrays(RowSet):
         return rewards, facts | {"arms": [str(arm) for arm in range(rewards.shape[1])]}
 
     def _labels(self, given: np.ndarray) -> tuple[np.ndarray, dict[str, Any]]:
-        labels = self.labels
+        labels = np.asarray(self.labels)
         if labels.shape not in ((len(given),), (len(given), 1)):
             raise InputError(
                 f"labels must be one for each of the {len(given):,} rows; got shape {labels.shape}. For a "

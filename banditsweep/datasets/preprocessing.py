@@ -1,7 +1,7 @@
 """What a data set did to its rows, as arrays and JSON, so that a kept policy can do it to new ones."""
 
 import math
-from collections.abc import Mapping
+import os
 from dataclasses import dataclass
 from typing import Any
 
@@ -17,7 +17,7 @@ class Preprocessing:
     """Saved policies hold it, so its keys are a format.
 
     `facts` has the `scaling`, and either a table's `columns` with the settings that they were read under, or
-    the `shape` of a row of numbers. That is one context, unless it is `per_arm`.
+    the `shape` of a row of numbers. That is one context, unless it is `per_arm`, and may have `names`.
     """
 
     facts: dict[str, Any]
@@ -37,10 +37,12 @@ class Preprocessing:
         shape = tuple(self.facts["shape"])
         flat = shape if self.facts.get("per_arm") else (math.prod(shape),)
         try:
+            if names := self.facts.get("names"):
+                rows = _by_name(rows, names)
             rows = np.asarray(rows, float)
-        except (TypeError, ValueError) as error:
+        except (TypeError, ValueError, KeyError) as error:
             raise InputError(
-                f"A raw row of this policy's data set is numbers, of shape {shape}: {error}"
+                f"A raw row of this policy's data set is numbers, of shape {shape}: {error!r}"
             ) from None
         if rows.shape == shape[1:] and self.facts.get("per_arm"):  # the played arm's
             shape = flat = shape[1:]
@@ -55,21 +57,53 @@ class Preprocessing:
     def _of_table(self, rows: Any) -> np.ndarray:
         import pandas as pd
 
-        from banditsweep.datasets.reading.tables import features_alike
+        from banditsweep.datasets.reading.grid import plain
+        from banditsweep.datasets.reading.new_rows import features_alike
 
-        if isinstance(rows, pd.DataFrame):
+        if isinstance(rows, pd.DataFrame | os.PathLike | str):
             return features_alike(rows, self.facts)
         names = [column["name"] for column in self.facts["columns"]]
-        is_named = isinstance(rows, Mapping | pd.Series)
-        rows = [rows] if is_named else list(rows) if np.iterable(rows) and not isinstance(rows, str) else []
-        if rows and all(isinstance(row, Mapping | pd.Series) for row in rows):
-            features = features_alike(pd.DataFrame(map(dict, rows)), self.facts)
-            return features[0] if is_named else features
+        is_one = _is_named(rows)
+        rows = [rows] if is_one else list(rows) if np.iterable(rows) else []
+        if rows and all(map(_is_named, rows)):
+            records = [_as_dict(row) for row in rows]
+            for index, record in enumerate(records):
+                for name in [
+                    each
+                    for each in records[0].keys() ^ record.keys()
+                    if plain(str(each)) in map(plain, names)
+                ]:
+                    raise InputError(
+                        f"Of rows 0 and {index}, only one has {name!r}. For an empty cell, give None."
+                    )
+            features = features_alike(pd.DataFrame(records), self.facts)
+            return features[0] if is_one else features
         cells = np.array(rows, object)
         if cells.ndim > 2 or cells.shape[-1] != len(names):
             raise InputError(
-                "Raw rows of this policy's table are a DataFrame; or one row as a dict, or as a list of its "
-                f"{len(names)} columns in this order: {', '.join(names)}."
+                "Raw rows of this policy's table are a DataFrame or a file; or one row as a dict, or as a "
+                f"list of its {len(names)} columns in this order: {', '.join(names)}."
             )
         frame = pd.DataFrame(np.atleast_2d(cells), columns=names).infer_objects()
         return features_alike(frame, self.facts).reshape(*cells.shape[:-1], -1)
+
+
+def _is_named(row: Any) -> bool:
+    """A dict, a Series or a named tuple."""
+    return hasattr(row, "keys") or hasattr(row, "_asdict")
+
+
+def _as_dict(row: Any) -> dict[Any, Any]:
+    return row._asdict() if hasattr(row, "_asdict") else dict(row)
+
+
+def _by_name(rows: Any, names: list[str]) -> Any:
+    """With their columns in the order of `names`, where they have names."""
+    if _is_named(rows):
+        named = {str(name): value for name, value in _as_dict(rows).items()}
+        return np.array([named[name] for name in names]).T
+    return (
+        [_by_name(row, names) for row in rows]
+        if isinstance(rows, list) and any(map(_is_named, rows))
+        else rows
+    )

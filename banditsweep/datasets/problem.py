@@ -14,6 +14,7 @@ import numpy as np
 from banditsweep.datasets.preprocessing import Preprocessing
 from banditsweep.datasets.public.downloads import RawFile
 from banditsweep.datasets.rewards import RewardScale
+from banditsweep.hashing import hash_of
 from banditsweep.plugins import Plugin
 from banditsweep.settings import Settings, setting
 
@@ -92,6 +93,11 @@ class Problem(ABC):
             return 0.0, 1.0
         sample = sampled_rewards(self.blocks)
         return float(sample.min()), float(sample.max())
+
+    @cached_property
+    def naming(self) -> str:
+        """Hashes what a kept policy holds beyond the `fingerprint`: names of columns, categories and arms."""
+        return hash_of(self.preprocessing and self.preprocessing.facts, list(self.arm_names))[:16]
 
     def describe(self, rounds: int, seeds: Sequence[int]) -> list[str]:
         """Sentences that a run should tell its user: how a table was read, how many rounds repeat."""

@@ -15,6 +15,7 @@ from banditsweep.engine.recipe import Recipe
 from banditsweep.engine.recording import Recorder
 from banditsweep.engine.saving import Keeper, Saved
 from banditsweep.engine.trial import Setup, Trial
+from banditsweep.errors import InputError
 from banditsweep.outcome import Outcome
 from banditsweep.plugins import explain
 from banditsweep.plugins.isolation import free_old_copies, isolated, seed_global_generators
@@ -68,20 +69,22 @@ def _started(trial: Trial, game: Game) -> tuple[Policy, Keeper | None, Outcome |
     setup = trial.setup
     policy = setup.algorithm.build(setup.settings, game)
     keeper = Keeper(policy) if setup.saves or trial.shorter else None
-    if keeper and trial.shorter:
-        try:
-            keeper.restore(Saved.from_bytes(trial.shorter.policy or b"", "Its state"))
-        except Exception:  # the user's pickle may fail in any way, and round 1 leads to the same result
-            if keeper.own:
-                seed_global_generators(game.seed)
-            return _started(replace(trial, shorter=None), game)
-    return policy, keeper, trial.shorter
+    if not (keeper and trial.shorter):
+        return policy, keeper, None
+    with suppress(Exception):  # the user's pickle may fail in any way, and round 1 leads to the same result
+        if (saved := Saved.from_bytes(trial.shorter.policy or b"", "Its state")).is_exact:
+            keeper.restore(saved)
+            return policy, keeper, trial.shorter
+    if keeper.own:
+        seed_global_generators(game.seed)
+    return _started(replace(trial, shorter=None), game)
 
 
 def _stretches(trial: Trial, feed: Feed, device: str) -> Iterator[int | Outcome]:
     """The rounds finished after each stretch of the loop, and at last the outcome."""
-    setup, game = trial.setup, trial.setup.game(trial.seed, device)
+    setup = trial.setup
     algorithm, problem, total = setup.algorithm, setup.problem, setup.rounds
+    game = algorithm.game(problem, total, trial.seed, device)
     policy, keeper, shorter = _started(trial, game)
     policy.make_room(total)
     loop = (Loop if device == "cpu" else GpuLoop)(policy, times_selects=setup.solo)
@@ -141,20 +144,19 @@ def _stretches(trial: Trial, feed: Feed, device: str) -> Iterator[int | Outcome]
 
 
 def _saved(setup: Setup, game: Game, keeper: Keeper) -> bytes | None:
-    if setup.keeps_policy:
-        problem, saved = setup.problem, keeper.save(setup.rounds, setup.rounds)
-        recipe = Recipe(
-            setup.algorithm,
-            setup.settings,
-            game,
-            problem.reward_scale,
-            problem.preprocessing,
-            problem.arm_names,
-        )
-        return replace(saved, recipe=recipe.written()).to_bytes()
-    with suppress(Unsaveable):  # then the longer trial starts from round 1
-        return keeper.save(setup.rounds, setup.rounds).to_bytes()
-    return None
+    try:
+        saved = keeper.save(setup.rounds, setup.rounds)
+    except Unsaveable as error:
+        if setup.keeps_policy:
+            raise InputError(f"keep_policies cannot keep it: {error}") from None
+        return None  # so the longer trial starts from round 1
+    if not setup.keeps_policy:
+        return saved.to_bytes() if saved.is_exact else None
+    problem = setup.problem
+    recipe = Recipe(
+        setup.algorithm, setup.settings, game, problem.reward_scale, problem.preprocessing, problem.arm_names
+    )
+    return replace(saved, recipe=recipe.written()).to_bytes()
 
 
 def _diverged(round: int) -> Outcome:

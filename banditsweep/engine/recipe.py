@@ -1,9 +1,11 @@
 """All that it takes to build a saved policy again, and to give it rows and rewards as its trial did."""
 
+import pickle
 from collections.abc import Mapping, Sequence
 from dataclasses import asdict, dataclass, replace
 from typing import Any
 
+import cloudpickle
 from pydantic import ValidationError
 
 from banditsweep.algorithms import registry
@@ -34,6 +36,8 @@ class Recipe:
         return {
             "use": self.algorithm.use,
             "settings": self.settings.unreplaced_values(),
+            # A plug-in's settings may be of any type, and validating them again could change them.
+            "own_settings": self.algorithm.plugin and cloudpickle.dumps(dict(self.settings)),
             "code": {each.use: asdict(each) for each in self.algorithm.plugins_under(self.settings)},
             "game": asdict(game),
             "reward_scale": self.reward_scale and asdict(self.reward_scale),
@@ -52,9 +56,13 @@ class Recipe:
         algorithm = registry.with_networks(registry.resolve(code.get(use, use)), [network] if network else [])
         game = Game(**written["game"] | {"shape": Shape(**written["game"]["shape"]), "device": "cpu"})
         scale, preprocessing = written["reward_scale"], written["preprocessing"]
+        if algorithm.plugin:
+            settings = algorithm.settings.model_construct(**pickle.loads(written["own_settings"]))
+        else:
+            settings = checked_settings(algorithm, values)
         return cls(
             algorithm,
-            checked_settings(algorithm, values, validates=not algorithm.plugin),
+            settings,
             replace(game, reward_range=game.reward_range and (game.reward_range[0], game.reward_range[1])),
             scale and RewardScale(**scale),
             preprocessing and Preprocessing(**preprocessing),
@@ -62,11 +70,9 @@ class Recipe:
         )
 
 
-def checked_settings(algorithm: Algorithm, values: Mapping[str, Any], validates: bool = True) -> Settings:
-    """Outside a sweep. A plug-in's are validated only once, since a validator may change a value."""
+def checked_settings(algorithm: Algorithm, values: Mapping[str, Any]) -> Settings:
+    """Outside a sweep. Raises `InputError`."""
     kind, use = algorithm.settings, algorithm.use
-    if not validates:
-        return kind.model_construct(**values)
     for name in values.keys() - kind.model_fields:
         raise InputError(f"{use} has no setting {name!r}. {suggest(name, kind.model_fields)}")
     for name in (name for name, value in values.items() if value is not None):

@@ -28,6 +28,11 @@ class Saved:
     own: dict[str, Any] = field(default_factory=dict)  # of the user's code: what it changed, as a pickle
     recipe: dict[str, Any] = field(default_factory=dict)  # see `Recipe`; a search's trials need none
 
+    @property
+    def is_exact(self) -> bool:
+        """Whether a policy goes on from it just as the original would."""
+        return self.own.get("is_exact", True)
+
     def to_bytes(self) -> bytes:
         arrays: dict[str, np.ndarray] = {}
 
@@ -85,7 +90,7 @@ class Keeper:
 
     def save(self, decisions: int, rewards: int) -> Saved:
         """Raises `Unsaveable`."""
-        own = {"changes": self.own.dump(), "generators": generator_states()} if self.own else {}
+        own = {**self.own.dump()._asdict(), "generators": generator_states()} if self.own else {}
         return Saved(state_of(self.policy), {"decisions": decisions, "rewards": rewards}, own)
 
     def restore(self, saved: Saved) -> None:
@@ -95,7 +100,7 @@ class Keeper:
         ):
             raise Misfit(f"a count of {count!r}")
         if self.own:
-            self.own.load(saved.own["changes"])
+            self.own.load(saved.own["pickled"])
             set_generator_states(saved.own["generators"])
         self.policy.make_room(saved.counts["rewards"])
         restore(self.policy, saved.state)

@@ -3,7 +3,6 @@
 from dataclasses import dataclass
 
 from banditsweep.algorithms.algorithm import Algorithm
-from banditsweep.algorithms.policy import Game
 from banditsweep.datasets.problem import Problem
 from banditsweep.engine.recording import recorded_numbers
 from banditsweep.outcome import Outcome
@@ -43,16 +42,6 @@ class Setup:
     @property
     def imports(self) -> tuple[str, ...]:
         return self.algorithm.imports_under(self.settings)
-
-    def game(self, seed: int, device: str) -> Game:
-        told = self.algorithm.told
-        return Game(
-            self.problem.shape,
-            seed,
-            device,
-            rounds=self.rounds if "rounds" in told else None,
-            reward_range=self.problem.reward_range if "reward_range" in told else None,
-        )
 
     def policy_bytes(self) -> int:
         return self.algorithm.bytes_needed(self.settings, self.problem.shape, self.rounds)

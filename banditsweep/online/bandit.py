@@ -70,12 +70,16 @@ class Bandit:
         resolved = checked_settings(found, settings)
         # Only the caller knows the rewards, so `update` checks them against the loss.
         shape = Shape(arms, features, encoding, one_pays=True, unit_rewards=True)
-        found.check(resolved, shape)
+        try:
+            low, high = (0, 0) if reward_range is None else map(float, reward_range)
+        except (TypeError, ValueError):
+            raise InputError(
+                f"reward_range must be the least and the greatest reward, not {reward_range!r}."
+            ) from None
         rounds = None if rounds is None else _whole("rounds", rounds, 1)
-        reward_range = None if reward_range is None else (float(reward_range[0]), float(reward_range[1]))
-        self._take(
-            Player(Recipe(found, resolved, Game(shape, seed, rounds=rounds, reward_range=reward_range)))
-        )
+        game = Game(shape, seed, rounds=rounds, reward_range=None if reward_range is None else (low, high))
+        found.check(resolved, game)
+        self._take(Player(Recipe(found, resolved, game)))
 
     def _take(self, player: Player) -> None:
         self._player, self._recipe, self._desk = player, recipe, desk = player, player.recipe, player.desk

@@ -5,22 +5,17 @@ import secrets
 from pathlib import Path
 from typing import Any
 
+from banditsweep.durable import write_whole
 from banditsweep.errors import InputError
 
 
 def write(path: str | os.PathLike[str], data: bytes) -> None:
-    """The file appears whole or not at all."""
+    if not isinstance(path, str | os.PathLike):
+        raise InputError(f"save() takes a path, not {path!r}. For bytes, use pickle.dumps.")
     target = Path(path).expanduser()
-    draft = target.parent / f".{secrets.token_hex(8)}.draft"
     try:
-        with draft.open("wb") as file:
-            file.write(data)
-            file.flush()
-            os.fsync(file.fileno())
-        draft.replace(target)
+        write_whole(target, target.parent / f".{secrets.token_hex(8)}.draft", data)
     except OSError as error:
-        if os.path.exists(draft):  # noqa: PTH110 (it never raises)
-            draft.unlink()
         raise InputError(f"Cannot write {target}: {error.strerror}. Check the path.") from None
 
 

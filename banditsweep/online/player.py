@@ -1,6 +1,6 @@
 """A policy that lives outside a trial: built, kept apart from the process, asked, saved and restored."""
 
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Set
 from contextlib import AbstractContextManager, contextmanager, nullcontext
 from dataclasses import replace
 from typing import Any, Self
@@ -69,27 +69,29 @@ class Player:
     @contextmanager
     def playing(self, available: Any, items: Any) -> Iterator[None]:
         """Within it the desk has this offer and these items, and the policy may be called."""
-        desk, shape = self.desk, self.recipe.game.shape
-        if (items is None) == bool(shape.items):
-            raise InputError(
-                "items= is for a policy that was kept from ratings, which needs it in every call."
-            )
-        if shape.items:
-            given = np.asarray(items)
-            if given.shape != (shape.arms,) or not _are_below(given, shape.items):
-                raise InputError(
-                    f"items must be a number below {shape.items:,} for each of {shape.arms} arms."
-                )
-            desk.items[:] = given
-        desk.offered = EVERY_ARM if available is None else _offer(available, shape.arms)
+        self._set(_as_array(available), _as_array(items))
         try:
             with self._isolation():
                 yield
         finally:
-            desk.offered = EVERY_ARM
+            self.desk.offered = EVERY_ARM
+
+    def _set(self, available: np.ndarray | None, items: np.ndarray | None) -> None:
+        shape = self.recipe.game.shape
+        if (items is None) == bool(shape.items):
+            raise InputError(
+                "items= is for a policy that was kept from ratings, which needs it in every call."
+            )
+        if items is not None:
+            if items.shape != (shape.arms,) or not _are_below(items, shape.items):
+                raise InputError(
+                    f"items must be a number below {shape.items:,} for each of {shape.arms} arms."
+                )
+            self.desk.items[:] = items
+        self.desk.offered = EVERY_ARM if available is None else _offer(available, shape.arms)
 
     def catch_up(self) -> None:
-        with isolated(self._imports, borrows_generators=False):
+        with self._isolation() if self.is_isolated else isolated(self._imports, borrows_generators=False):
             self.policy.catch_up()
 
     def expected(self, rounds: np.ndarray, items: Any) -> np.ndarray:
@@ -97,28 +99,37 @@ class Player:
         return self._for_each(rounds, None, items, lambda: self.policy.expected(self.desk.next_round()))
 
     def probabilities(self, rounds: np.ndarray, available: Any, items: Any, draws: int) -> np.ndarray:
-        # The user's `select` may change anything, so it is a copy that is asked.
-        other = Player.from_bytes(self.to_bytes(), "Its copy", trust=True) if self._keeper.own else self
-
         def shares() -> np.ndarray:
-            exact = other.policy.probabilities(other.desk.next_round())
-            return other._tally(draws) / draws if exact is None else exact
+            exact = self.policy.probabilities(self.desk.next_round())
+            return self._tally(draws) / draws if exact is None else exact
 
-        return other._for_each(rounds, available, items, shares)
+        try:
+            return self._for_each(rounds, available, items, shares)
+        except Unsaveable as error:
+            raise InputError(
+                f"Sampling {self.recipe.algorithm.use} takes a copy of it, and {error}."
+            ) from None
 
     def _for_each(
         self, rounds: np.ndarray, available: Any, items: Any, ask: Callable[[], np.ndarray]
     ) -> np.ndarray:
-        """Afterwards all random streams are as they were."""
+        """`available` and `items` are for all rounds, or a row for each. Random streams stay as they were."""
         streams = [(each, each.position) for each in parts_of(self.policy) if isinstance(each, Draws)]
         generators, answers = self._generators, np.empty((len(rounds), self.recipe.game.shape.arms))
+        given = [_as_array(each) for each in (available, items)]
+        if any(each is not None and each.ndim == 2 and len(each) != len(rounds) for each in given):
+            raise InputError(
+                f"available and items must have one row, or one for each of the {len(rounds):,} rounds."
+            )
         try:
-            with self.playing(available, items):
-                for contexts, answer in zip(rounds, answers, strict=True):
+            with self._isolation():
+                for index, contexts in enumerate(rounds):
+                    if index == 0 or any(each is not None and each.ndim == 2 for each in given):
+                        self._set(*(each if each is None or each.ndim < 2 else each[index] for each in given))
                     self.desk.contexts[...] = contexts
-                    answer[:] = ask()
+                    answers[index] = ask()
         finally:
-            self._generators = generators
+            self._generators, self.desk.offered = generators, EVERY_ARM
             for stream, position in streams:
                 stream.position = position
         return answers
@@ -128,10 +139,16 @@ class Player:
         if own is None:
             self.desk.tally(draws, counts)
             return counts
-        before = own.dump(generators := list[Any]())
-        for _ in range(draws):
+        with own.on_copies() as (has_changed, take_back):  # the user's `select` may change anything
             self.desk.tally(1, counts)
-            own.load(before, generators)
+            if not has_changed():
+                self.desk.tally(draws - 1, counts)
+                if not has_changed():
+                    return counts
+            counts[:] = 0
+            for _ in range(draws):
+                take_back()
+                self.desk.tally(1, counts)
         return counts
 
     def _isolation(self) -> AbstractContextManager[None]:
@@ -151,17 +168,25 @@ def _are_below(numbers: np.ndarray, count: int) -> bool:
     return numbers.dtype.kind in "iu" and bool(((numbers >= 0) & (numbers < count)).all())
 
 
-def _offer(available: Any, arms: int) -> np.ndarray:
-    given = np.array(list(available) if isinstance(available, set | frozenset) else available)
+def _as_array(given: Any) -> np.ndarray | None:
+    try:
+        return None if given is None else np.array(list(given) if isinstance(given, Set) else given)
+    except ValueError:
+        raise InputError(
+            f"{given!r} has rows of different lengths. Give a bool for each arm in each."
+        ) from None
+
+
+def _offer(given: np.ndarray, arms: int) -> np.ndarray:
     offered = np.zeros(arms, bool)
     if given.dtype == bool and given.shape == (arms,):
-        offered = given
+        offered = given.copy()
     elif given.ndim == 1 and _are_below(given, arms):
         offered[given] = True
         offered &= offered.sum() == len(given)  # else it may be meant as a 0 or 1 for each arm
     if not offered.any():
         raise InputError(
             f"available must be different arms from 0 to {arms - 1}, or {arms} bools, with at least one arm "
-            f"on offer; got {available!r}."
+            f"on offer; got {given.tolist()}."
         )
     return offered

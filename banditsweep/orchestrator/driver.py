@@ -185,6 +185,7 @@ class Driver:
             rounds=setup.rounds,
             settings=settings,
             inputs=inputs,
+            naming=setup.problem.naming if outcome.policy else "",
             machine=machine,
         )
         measured = {}

@@ -21,7 +21,7 @@ class Resumer:
 
     def __init__(self, reuse: Reuse, device: str) -> None:
         self._reuse, self._device = reuse, device
-        self._horizons = {rounds for store in reuse.stores for rounds in store.kept.values()}
+        self._horizons = {rounds for store in reuse.stores for rounds in store.kept_rounds}
         self._held: dict[str, tuple[int, str]] = {}  # by id: its size, and what its code read
         self._held_bytes = 0
         self._origins: dict[

@@ -18,6 +18,7 @@ from banditsweep.results.store.folder import as_list, counted, file_name, record
 UNRECORDED = "an earlier version of banditsweep did not record what their code reads"
 REDONE = "--redo asks for it"
 UNKEPT = "they were run without keep_policies"
+RENAMED = "their kept policies know the data's columns, categories or arms by other names"
 
 
 class Stored(NamedTuple):
@@ -45,8 +46,9 @@ class Holdings:
         self.trials = dict(zip(ids, map(Stored, *(as_list(index[n]) for n in Stored._fields)), strict=True))
         names: dict[str, str] = {}  # one string for each file, not for each trial
         self.files = {i: names.setdefault(f, f) for i, f in zip(ids, index["file"].to_pylist(), strict=True)}
-        kept = index.select(["trial_id", "rounds"]).filter(index["has_policy"])
-        self.kept: dict[str, int] = dict(zip(*kept.to_pydict().values(), strict=True))  # rounds, by id
+        kept = index.select(["trial_id", "policy_naming", "rounds"]).filter(index["policy_naming"].is_valid())
+        self.kept = dict(zip(kept["trial_id"].to_pylist(), kept["policy_naming"].to_pylist(), strict=True))
+        self.kept_rounds = set(kept["rounds"].to_pylist())
         self.taken: list[str] = []
         self.copied = 0  # how many of `taken` have gone to the saver
 
@@ -56,8 +58,13 @@ class Holdings:
         if stored and not stored.inputs and trial.setup.plugins:
             self.reasons[trial.id] = UNRECORDED
             return None
-        if stored and stored.error is None and trial.setup.keeps_policy and trial.id not in self.kept:
-            self.reasons[trial.id] = UNKEPT
+        if (
+            stored
+            and stored.error is None
+            and trial.setup.keeps_policy
+            and self.kept.get(trial.id) != trial.setup.problem.naming
+        ):
+            self.reasons[trial.id] = RENAMED if trial.id in self.kept else UNKEPT
             return None
         return stored if stored and (stored.error is None or (stored.diverged and not is_reported)) else None
 

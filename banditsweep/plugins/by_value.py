@@ -1,7 +1,6 @@
 """A class or function that a sweep is given as an object, as from a notebook's cell or the running script."""
 
 import dis
-import inspect
 import io
 import linecache
 import pickle
@@ -9,7 +8,7 @@ import sys
 from collections.abc import Iterator
 from contextlib import ExitStack
 from dataclasses import dataclass, field
-from functools import cached_property, lru_cache
+from functools import cached_property, partial
 from pathlib import Path
 from types import CodeType, FunctionType, ModuleType
 from typing import Any, Literal
@@ -19,15 +18,9 @@ import cloudpickle
 from banditsweep.errors import InputError
 from banditsweep.plugins.importing import explain, lines_of_objects, one_thread_at_a_time, place_in
 from banditsweep.plugins.meaning import meaning_of
+from banditsweep.plugins.pickling import CopyingPickler
 from banditsweep.plugins.plugin import Plugin
-from banditsweep.plugins.sources import PRIVATE_PREFIX, is_own_module, texts_among
-
-_CACHED: Any = type(lru_cache(int))
-
-
-def _cached(function: Any, parameters: dict[str, Any]) -> Any:
-    """Saved policies name it."""
-    return lru_cache(**parameters)(function)
+from banditsweep.plugins.sources import PRIVATE_PREFIX, is_local, is_own_module, texts_among
 
 
 class _Rehearsal(pickle.Unpickler):
@@ -37,19 +30,6 @@ class _Rehearsal(pickle.Unpickler):
         if is_own_module(module):
             raise pickle.PicklingError(f"{name} pickles only by its name")
         return super().find_class(module, name)
-
-
-class CopyingPickler(cloudpickle.Pickler):
-    """Each load makes new classes. cloudpickle's own would find the originals, and overwrite them."""
-
-    def reducer_override(self, value: Any) -> Any:
-        if isinstance(value, _CACHED) and is_own_module(value.__module__):  # which would go by its name
-            return _cached, (value.__wrapped__, value.cache_parameters())
-        reduced = super().reducer_override(value)
-        if inspect.isclass(value) and reduced is not NotImplemented and len(reduced) > 2:
-            make, (*arguments, _tracking_id, extra), *rest = reduced
-            return make, (*arguments, None, extra), *rest
-        return reduced
 
 
 class _Collector(CopyingPickler):
@@ -69,12 +49,30 @@ class _Collector(CopyingPickler):
             self.constants += [value.__globals__.get(each) for each in value.__code__.co_names]
             for code in _nested(value.__code__):
                 self.constants += code.co_consts
-                self.imports |= {i.argval for i in dis.get_instructions(code) if i.opname == "IMPORT_NAME"}
+                self.imports |= _imports(code)
                 for number in filter(None, (number for *_, number in code.co_lines())):
                     self.lines[place_in(code, number)] = linecache.getline(code.co_filename, number).strip()
         elif isinstance(value, ModuleType | FunctionType | type) and name and not is_own_module(name):
             self.imports.add(name)
         return reduced
+
+
+def _imports(code: CodeType) -> set[str]:
+    """Raises `InputError` for one of the user's modules, which could be neither carried nor hashed."""
+    instructions, names = list(dis.get_instructions(code)), set()
+    for level, instruction in zip(instructions, instructions[2:], strict=False):
+        if instruction.opname == "IMPORT_NAME":
+            top = instruction.argval.partition(".")[0]
+            if (level.argval and level.opname != "EXTENDED_ARG" and type(level.argval) is int) or is_local(
+                top
+            ):
+                raise InputError(
+                    f"{code.co_qualname} imports {instruction.argval or 'a module'}, which is your own, as "
+                    "it runs. "
+                    'Import it at the top, or put the class in a file and name that as "file.py:Name".'
+                )
+            names.add(top)
+    return names
 
 
 def _nested(code: CodeType) -> Iterator[CodeType]:
@@ -147,6 +145,8 @@ _PYTHON = "{}.{}".format(*sys.version_info)
 
 def name_of(given: Any) -> str:
     """How an object is written where a sweep is shown."""
+    if isinstance(given, partial):
+        return f"{name_of(given.func)}(…)"
     return f"{getattr(given, '__module__', '__main__')}:{getattr(given, '__name__', type(given).__name__)}"
 
 
@@ -170,6 +170,8 @@ def as_plugin(given: Any, use: str = "") -> str | Plugin:
         try:
             pickler.dump(given)
             meaning = meaning_of(_Rehearsal(io.BytesIO(file.getvalue())).load())
+        except InputError:
+            raise
         except Exception as error:
             raise InputError(
                 f"{use} cannot be sent to workers, as it refers to something that does not pickle "

@@ -8,18 +8,20 @@ import sys
 from collections.abc import Iterator
 from functools import cached_property
 from types import CodeType, FunctionType, MappingProxyType, ModuleType
-from typing import Any
+from typing import Any, TypeVar
 
 import cloudpickle
 import numpy as np
 from pydantic import BaseModel
 
+from banditsweep.plugins.pickling import CACHED, library_of
 from banditsweep.plugins.sources import is_own_module
 
 _PLACE_OR_CACHE = frozenset(
     {
         "__module__",
         "__firstlineno__",
+        "__doc__",
         "__dict__",
         "__weakref__",
         "__slotnames__",
@@ -100,9 +102,13 @@ def _parts(value: Any) -> Any:
         named = _named(vars(value))
         if issubclass(value, BaseModel):  # the rest is derived from these, and holds addresses
             named = {n: v for n, v in named.items() if inspect.isroutine(v) or isinstance(v, property)}
-            named |= {n: (repr(f.annotation), f.default, f.metadata) for n, f in value.model_fields.items()}
+            named |= {
+                n: (repr(f.annotation), f.default, f.default_factory, f.metadata)
+                for n, f in value.model_fields.items()
+            }
+            named |= {n: (p.default, p.default_factory) for n, p in value.__private_attributes__.items()}
             named |= {n: getattr(value, n, None) for n in sorted(vars(value).keys() & value.__class_vars__)}
-        return [value.__name__, value.__bases__, dict(sorted(named.items()))]
+        return [value.__name__, type(value), value.__bases__, dict(sorted(named.items()))]
     if isinstance(value, FunctionType | type):
         return [value.__module__, value.__qualname__]
     if isinstance(value, staticmethod | classmethod | property | cached_property):
@@ -112,8 +118,12 @@ def _parts(value: Any) -> Any:
         return [str(value.dtype), tuple(value.shape), value.requires_grad, numbers]
     if isinstance(value, np.ndarray) and not value.dtype.hasobject:
         return [repr(value.dtype), value.shape, hashlib.sha256(value.tobytes()).digest()]
-    if callable(value) and (wrapped := getattr(value, "__wrapped__", None)):  # as by a cache, or by numba
-        return [wrapped]
+    if isinstance(value, CACHED):
+        return [{name: each for name, each in vars(value).items() if name != "cache_parameters"}]
+    if type(value).__module__.startswith("numba.") and hasattr(value, "__wrapped__"):
+        return [value.__wrapped__, getattr(value, "targetoptions", None)]
+    if isinstance(value, TypeVar) or library_of(value):
+        return [getattr(value, "__name__", "global")]
     reducer = cloudpickle.Pickler.dispatch_table.get(type(value))
     reduced = reducer(value) if reducer else value.__reduce_ex__(4)
     return (

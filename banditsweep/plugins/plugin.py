@@ -13,8 +13,9 @@ from typing import Any, Literal, Self
 
 from banditsweep.errors import InputError, suggest
 from banditsweep.plugins.importing import explain, forget, import_from, one_thread_at_a_time, package_for
+from banditsweep.plugins.packages import RELEASED
 from banditsweep.plugins.reads import Reads
-from banditsweep.plugins.sources import Module, collect
+from banditsweep.plugins.sources import Module, as_installed, collect
 
 _read_on_import: dict[str, Reads] = {}  # for the copy that `load` gives, by package
 
@@ -44,6 +45,9 @@ class Plugin:
             raise InputError(f'use must be "file.py:Name" or "package.module:Name", not {use!r}.')
         base = base.absolute()
         module, roots, file = _place_file(where, base) if where.endswith(".py") else (where, [base], None)
+        if not file and module.partition(".")[0] in RELEASED:
+            (plugin := cls(use, "library", name, as_installed(module, name))).load()
+            return plugin
         plugin = cls(use, module, name, collect(module, roots, file))
         if module not in plugin.modules:
             raise InputError(

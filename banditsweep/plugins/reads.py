@@ -28,7 +28,7 @@ REWRITTEN = "rewritten"  # the trial did, or may have
 NATIVE_READERS = frozenset(
     {"cv2", "duckdb", "h5py", "lightgbm", "netCDF4", "onnxruntime", "subprocess", "xgboost"}
 )
-NATIVE_FORMATS = (".h5", ".hdf5", ".nc", ".arrow", ".safetensors")
+NATIVE_FORMATS = (".h5", ".hdf5", ".nc", ".arrow", ".safetensors", ".pt", ".pth", ".pt2", ".ckpt")
 SQL_WRITING = re.compile(
     r"\b(insert|replace)\s+(or\s+\w+\s+)?into\b|\bupdate\s+\S+\s+set\b|create\s+table|to_sql", re.I
 )

@@ -10,7 +10,7 @@ import sysconfig
 from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass
 from functools import cache
-from importlib.machinery import ModuleSpec, PathFinder
+from importlib.machinery import ModuleSpec, NamespaceLoader, PathFinder
 from pathlib import Path
 from types import ModuleType
 
@@ -51,13 +51,21 @@ def is_own_module(name: str) -> bool:
         return False
     if name not in sys.modules:  # so it has come by value
         return name.partition(".")[0] not in sys.modules
-    file = vars(sys.modules[name]).get("__file__") if isinstance(sys.modules[name], ModuleType) else None
-    return (
-        isinstance(file, str)
-        and file.endswith(".py")
-        and Path(file).is_absolute()
-        and not file.startswith(_libraries())
+    named = vars(sys.modules[name]) if isinstance(sys.modules[name], ModuleType) else {}
+    if file := named.get("__file__"):
+        places = [file] * (isinstance(file, str) and file.endswith(".py"))
+    else:  # a folder without `__init__.py`
+        places = (
+            list(named.get("__path__") or ()) if isinstance(named.get("__loader__"), NamespaceLoader) else []
+        )
+    return bool(places) and all(
+        Path(each).is_absolute() and not each.startswith(_libraries()) for each in places
     )
+
+
+def is_local(name: str) -> bool:
+    """Whether importing this top-level name would give a module of the user's own."""
+    return is_own_module(name) if name in sys.modules else _top_level(name, sys.path, False) is not None
 
 
 @cache
@@ -69,6 +77,13 @@ def texts_among(constants: Iterable[object]) -> tuple[str, ...]:
     """Those that could name a file or a module."""
     texts = (each for each in constants if isinstance(each, str))
     return tuple(sorted({text for text in texts if text.isidentifier() or FILE_NAME.fullmatch(text)}))
+
+
+def as_installed(module: str, name: str) -> dict[str, Module]:
+    """In place of a library's sources: one with compiled code cannot be imported a second time."""
+    source = f"from {module} import {name}"
+    meaning = hashlib.sha256(f"{module}:{name}".encode()).hexdigest()
+    return {"library": Module(f"<{module}>", source, None, meaning, (module.partition(".")[0],))}
 
 
 def collect(entry: str, roots: Sequence[Path], file: Path | None = None) -> dict[str, Module]:

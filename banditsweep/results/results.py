@@ -144,7 +144,7 @@ class Results(Plots):
         algorithm: Filter = None,
     ) -> pd.DataFrame:
         """The cumulative regret of each finished seed, at the last round or at round `at`."""
-        chosen = chosen_measure(self._now(), measure, last, maximize)
+        chosen = chosen_measure(self._now(), experiment, measure, last, maximize)
         rows = [
             score.labels() | {"seed": seed, column_of(chosen): value}
             for score in self._compare((experiment, dataset, algorithm), at, chosen)
@@ -164,7 +164,7 @@ class Results(Plots):
         algorithm: Filter = None,
     ) -> pd.DataFrame:
         """Each variant's mean regret and 95% t-interval, and whether it is `best` or `tied` with it."""
-        chosen = chosen_measure(self._now(), measure, last, maximize)
+        chosen = chosen_measure(self._now(), experiment, measure, last, maximize)
         scores = self._compare((experiment, dataset, algorithm), at, chosen)
         own = ["seeds", "failed", "missing", column_of(chosen), "sd", "low", "high", "best", "tied"]
         return pd.DataFrame(
@@ -188,7 +188,7 @@ class Results(Plots):
         `p_holm` is corrected over the chosen variants of each problem, and `verdict` is "better" or "worse"
         where it is under 0.05, else "unclear".
         """
-        chosen = chosen_measure(self._now(), measure, last, maximize)
+        chosen = chosen_measure(self._now(), experiment, measure, last, maximize)
         rows = [
             score.labels() | {name.removeprefix("difference_"): v for name, v in score.difference().items()}
             for score in self._compare((experiment, dataset, algorithm), at, chosen, baseline)
@@ -209,7 +209,7 @@ class Results(Plots):
     ) -> pd.DataFrame:
         """Across problems: mean rank, regret relative to `random`, and its interquartile mean."""
         now = self._now()
-        chosen = chosen_measure(now, measure, last, maximize)
+        chosen = chosen_measure(now, experiment, measure, last, maximize)
         overall = across(now, compare(now, now.select(experiment, dataset, algorithm), at, measure=chosen))
         return pd.DataFrame(map(asdict, overall), columns=[field.name for field in fields(Overall)])
 
@@ -245,7 +245,7 @@ class Results(Plots):
             at,
             winners,
             across,
-            chosen_measure(now, measure, last, maximize),
+            chosen_measure(now, experiment, measure, last, maximize),
         )
 
     def study(

@@ -1,5 +1,6 @@
 """Modules as users write them."""
 
+import numpy as np
 import torch
 from torch import nn
 
@@ -92,3 +93,45 @@ class Sized(Mlp):
 
 def clashing(inputs, outputs, layers=2):
     return nn.Linear(inputs, outputs)
+
+
+class SequenceFirst(nn.Module):
+    """With four arms, the first axis of its tokens is as long as a round."""
+
+    def __init__(self, inputs, outputs):
+        super().__init__()
+        self.spread, self.token, self.head = nn.Linear(inputs, 8), nn.Linear(2, 2), nn.Linear(8, outputs)
+
+    def forward(self, x):
+        return self.head(
+            self.token(self.spread(x).view(-1, 4, 2).transpose(0, 1)).tanh().transpose(0, 1).flatten(1)
+        )
+
+
+class Branching(nn.Module):
+    def __init__(self, inputs, outputs, last="wide"):
+        super().__init__()
+        self.last, self.body, self.matrix = last, nn.Linear(inputs, 6), nn.Parameter(torch.ones(outputs, 6))
+        self.deep, self.wide = (
+            nn.utils.parametrizations.weight_norm(nn.Linear(6, outputs)),
+            nn.Linear(inputs, outputs),
+        )
+        self.each = nn.ModuleList(nn.Linear(6, 1) for _ in range(outputs))
+
+    def forward(self, x):
+        hidden = self.body(x).relu()
+        if self.last == "each":
+            return torch.cat([head(hidden) for head in self.each], 1)
+        return (
+            hidden @ self.matrix.T if self.last == "matrix" else (self.deep(hidden) + self.wide(x)).squeeze()
+        )
+
+
+class Recurrent(nn.Module):
+    def __init__(self, inputs, outputs):
+        super().__init__()
+        self.register_buffer("mix", torch.tensor(np.random.randn(inputs, 4), dtype=torch.float32))  # noqa: NPY002
+        self.cell, self.head = nn.LSTM(1, 4, batch_first=True), nn.Linear(4, outputs)
+
+    def forward(self, x):
+        return self.head(self.cell((x @ self.mix)[..., None])[0][:, -1])

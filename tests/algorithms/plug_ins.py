@@ -2,15 +2,18 @@
 
 import collections
 import random
+from random import gauss
 
 import numpy as np
 import torch
+from scipy.stats import norm
 
 from banditsweep import NeuralPolicy
 
 NOISE = np.random.default_rng(5)
 TABLE = np.arange(100_000.0)
 CALLS = 0
+STATS = {"late": []}
 
 
 def _counter():
@@ -35,7 +38,7 @@ class Scattered:
 
     def __init__(self, arms, features, rng):
         self.rng, self.table, self.both = rng, TABLE, np.zeros((2, arms))
-        self.sums, self.counts = self.both
+        self.sums, self.counts, self.late = *self.both, STATS["late"]
         self.by_name = collections.defaultdict(lambda: 0)
 
     def select(self, contexts):
@@ -46,6 +49,7 @@ class Scattered:
             CALLS + 3 * self.latest + 5 * STEP() + 7 * len(self.history) + self.by_name[0] + self.both.sum()
         )
         luck = NOISE.random() + self.rng.random() + random.random() + np.random.rand()  # noqa: NPY002
+        luck += abs(gauss(0, 1) + norm.rvs()) + len(STATS["late"]) / 7
         return int(numbers * numbers / 7 + 99 * luck) % len(contexts)
 
     def update(self, context, arm, reward):
@@ -53,6 +57,7 @@ class Scattered:
         self.counts[arm] += 1
         self.by_name[arm] += 1
         self.history.append(arm)
+        self.late += [arm] * (len(self.history) > 15)
 
     def predict(self, contexts):
         return self.sums / np.maximum(self.counts, 1)
@@ -149,3 +154,27 @@ class LinUCB:
     def update(self, context, arm, reward):
         self.design += np.outer(context.astype(float), context)
         self.moment += reward * context
+
+
+class Eliminating(Decaying):
+    def __init__(self, arms, features, rng, size=40):
+        self.rng, self.alive = rng, set(range(size))
+
+    def select(self, contexts):
+        chosen = self.rng.choice(list(self.alive))
+        self.alive.discard(chosen) if len(self.alive) > 3 else None
+        return chosen % len(contexts)
+
+
+class InTurn(Decaying):
+    turn = 0
+
+    def __init__(self, arms, features, rng, log=""):
+        self.log = open(log, "w")  # noqa: SIM115, PTH123
+
+    def select(self, contexts):
+        InTurn.turn = (InTurn.turn + 1) % 3
+        return InTurn.turn
+
+    def update(self, context, arm, reward):
+        print(arm, file=self.log, flush=True)

@@ -122,7 +122,7 @@ def test_a_sketch_of_many_parameters_keeps_distances():
 def test_a_loss_that_does_not_suit_is_refused(use, loss):
     algorithm, wheel = resolve(use), registry.resolve("wheel", Path())().load()
     with pytest.raises(InputError, match='loss = "squared"'):
-        algorithm.check(algorithm.settings(loss=loss), wheel.shape)
+        algorithm.check(algorithm.settings(loss=loss), Game(wheel.shape, 0))
 
 
 MEASURE = """

@@ -1,5 +1,7 @@
 """The user's own torch module as the network."""
 
+import copy
+import functools
 import shutil
 from pathlib import Path
 
@@ -10,6 +12,7 @@ import torch
 import banditsweep
 from banditsweep import testing
 from banditsweep.algorithms.registry import NAMES, resolve
+from banditsweep.datasets.problem import Shape
 from banditsweep.testing import ENCODINGS, Easy
 from tests.algorithms.playing import engine_policy, engine_rounds, learn, run
 
@@ -226,3 +229,64 @@ def test_a_loss_term_is_added_over_all_arms(hooks, encoding):
 )
 def test_a_hook_that_would_do_nothing_or_something_else_fails(hooks, name, message):
     assert message in run(f"{hooks}:{name}", Easy("shared"), 3)[0].error
+
+
+def test_a_layer_whose_first_axis_only_looks_like_the_rows_gets_no_shortcut():
+    policy = engine_policy("neural_ucb", {"network": f"{NETS}:SequenceFirst"}, Shape(4, 5, "per_arm"))
+    module = policy.model.network.module
+    assert set(policy.model.gradients.layers) == {module.spread, module.head}
+
+
+@pytest.mark.parametrize(("last", "features"), [("wide", 6 + 5), ("each", 6), ("matrix", None)])
+def test_the_last_layers_are_those_that_give_the_output(last, features):
+    settings = {"network": f"{NETS}:Branching", "last": last}
+    network = engine_policy("eap", settings, Easy("shared").shape).model.network
+    body = network.module.body.weight.detach().numpy()
+    assert any(np.shares_memory(body, each) for each in network.hidden_weights())
+    used = {"wide": ("deep", "wide"), "each": ("each",), "matrix": ("matrix",)}[last]
+    assert {name.partition(".")[0] for name in network.anatomy.last_weights} == set(used)
+    [outcome] = run("neural_linear", Easy("shared"), 120, [(0, settings)])
+    assert (
+        (outcome.error is None and network.embedding_size() == features)
+        if features
+        else "nn.Linear" in outcome.error
+    )
+
+
+def test_a_recurrent_module_is_saved_and_starts_from_init_seed():
+    bandits = [
+        banditsweep.Bandit("greedy", 3, 5, seed=seed, init_seed=7, network=f"{NETS}:Recurrent")
+        for seed in (0, 1)
+    ]
+    np.testing.assert_array_equal(*(each.predict(np.eye(3, 5)) for each in bandits))
+    bandits[0].update(np.ones(5), 0, 1.0)
+    np.testing.assert_array_equal(
+        *(each.predict(np.eye(3, 5)) for each in (bandits[0], copy.copy(bandits[0])))
+    )
+
+
+def test_a_librarys_class_and_a_partial_are_networks_too(tmp_path):
+    networks = ["torch.nn:Linear", torch.nn.Linear, functools.partial(torch.nn.Linear, bias=False), "mlp"]
+    results = sweep(tmp_path, {"greedy": {"network": networks, "bias": [True, False]}})
+    assert len(results.trials) == results.trials.variant.nunique() == 7 and not results.failed
+    assert results.trials.variant.str.contains("network=").all()
+    with pytest.raises(banditsweep.InputError, match="Give its class"):
+        sweep(tmp_path, {"greedy": {"network": torch.nn.Linear(2, 1)}})
+
+
+@pytest.mark.filterwarnings("ignore::DeprecationWarning")
+def test_torchscript_weights_are_an_input(tmp_path):
+    (tmp_path / "net.py").write_text(f"""
+import torch
+def net(inputs, outputs):
+    return torch.nn.Sequential(torch.jit.load("{tmp_path}/stem.pt"), torch.nn.Linear(4, outputs))
+""")
+    finished = []
+    for _ in range(2):
+        torch.jit.save(torch.jit.script(torch.nn.Linear(10, 4)), tmp_path / "stem.pt")
+        finished += (
+            sweep(tmp_path / "out", {"neural_ts": {"network": f"{tmp_path}/net.py:net"}})
+            .trials.query("status == 'ok'")
+            .finished_at.tolist()
+        )
+    assert finished[0] < finished[1]

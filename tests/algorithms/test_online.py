@@ -259,3 +259,15 @@ def test_no_damage_goes_unnoticed(tmp_path):
             except InputError:
                 refused += 1
     assert refused > 1.7 * len(data) / 7
+
+
+def test_sampling_puts_back_what_lies_on_the_class_and_builds_nothing_again(tmp_path):
+    bandit = trained(f"{PLUG_INS}:InTurn", rounds=3, log=str(tmp_path / "log"))
+    assert bandit.probabilities(CONTEXTS, draws=30).tolist() == [0, 1, 0] and bandit.select(CONTEXTS) == 1
+    assert (tmp_path / "log").read_text().split() == ["1", "2", "0"]
+    assert 0 < Bandit(f"{PLUG_INS}:Rule", 3, 5).probabilities(CONTEXTS, draws=50).max() < 1
+
+
+def test_each_round_may_have_its_own_offer():
+    offers = np.array([[True, False, True], [False, True, False]])
+    assert Bandit("random", 3, 5).probabilities([CONTEXTS] * 2, offers).tolist() == [[0.5, 0, 0.5], [0, 1, 0]]

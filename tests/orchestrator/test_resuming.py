@@ -2,6 +2,7 @@
 
 import os
 import shutil
+import warnings
 from collections import Counter
 from pathlib import Path
 
@@ -54,16 +55,16 @@ def test_halving_plays_no_round_twice_and_finds_what_it_would_from_round_1(tmp_p
     columns = ["trial_id", "regret", "reward", "gradient_steps"]
     pd.testing.assert_frame_equal(resumed.tuning[columns], afresh.tuning[columns])
     seconds = resumed.tuning.groupby("rounds").seconds.min()
-    assert (
-        seconds[9000] > seconds[3000] > seconds[1000]
-        and not resumed.folder.rows()["has_policy"].to_numpy().any()
+    assert seconds[9000] > seconds[3000] > seconds[1000] and not any(
+        resumed.folder.rows()["policy_naming"].to_pylist()
     )
 
 
 @pytest.mark.parametrize(
-    ("name", "setting", "values"), [("Told", "share", [0.2, 0.5]), ("Unpicklable", "step", [1, 2])]
+    ("name", "setting", "values"),
+    [("Told", "share", [0.2, 0.5]), ("Unpicklable", "step", [1, 2]), ("Eliminating", "size", [12, 40])],
 )
-def test_a_class_that_is_told_its_rounds_or_does_not_pickle_starts_again(
+def test_a_class_that_is_told_its_rounds_or_does_not_pickle_exactly_starts_again(
     tmp_path, played, name, setting, values
 ):
     results = halving(tmp_path, {"own": {"use": f"{PLUG_INS}:{name}", "tune": {setting: values}}}, [10, 30])
@@ -140,7 +141,7 @@ def test_keeping_is_no_part_of_a_trial_and_is_made_up_for_when_asked(tmp_path, c
 
 
 def test_a_policy_that_cannot_be_kept_is_refused_before_any_work(tmp_path):
-    with pytest.raises(InputError, match=r"keep_policies needs all that it holds to pickle.*generator"):
+    with pytest.raises(InputError, match=r"keep_policies cannot keep it: turns does not pickle.*generator"):
         run(tmp_path / "out", {"own": {"use": f"{PLUG_INS}:Unpicklable"}}, keep_policies=True)
     assert not (tmp_path / "out").exists()
 
@@ -204,7 +205,7 @@ def test_a_kept_policy_takes_rows_in_any_form_and_speaks_in_the_tables_units(tmp
     assert bandit.predict(row)[0] == pytest.approx(before)
     bandit.update(row, 0, 105.0)
     assert 105 < bandit.predict(row)[0] < before - 1
-    with pytest.warns(UserWarning, match="'gold', which the policy's table did not"):
+    with pytest.warns(UserWarning, match="'gold', but the policy's table had only"):
         assert bandit.select(row | {"plan": "gold"}) in (0, 1)
     for wrong, message in [
         ({"age": 3}, "no column is called"),
@@ -255,3 +256,48 @@ def test_kept_policies_of_the_public_data_sets(real_data, tmp_path):
     yelp.update(contexts[0], yelp.select(contexts, items=items), 1.0, items=items)
     with pytest.raises(InputError, match="items="):
         yelp.select(contexts)
+
+
+def kept(tmp_path, dataset):
+    results = run(tmp_path / "out", {"linucb": {}}, {"data": dataset}, seeds=1, keep_policies=True)
+    return Bandit.load(results, results.trials.trial_id[0])
+
+
+def test_rows_that_pandas_has_read_are_those_of_the_file(tmp_path):
+    rng, path = np.random.default_rng(0), tmp_path / "t.csv"
+    cells = [
+        ["02139", "10001"],
+        ["2.50", "1.0"],
+        ["NA", "EU"],
+        ["TRUE", "FALSE"],
+        ["1.234", "2.5"],
+        ["a", "b"],
+    ]
+    table = pd.DataFrame({str(place): rng.choice(own, 60) for place, own in enumerate(cells, 1)})
+    for header in (True, False):
+        table.to_csv(path, index=False, header=header)
+        bandit = kept(
+            tmp_path,
+            {"use": "table", "path": path, "correct_arm": "6", "categories": ["1", "2"], "header": header},
+        )
+        wanted, read = bandit.encode(table), pd.read_csv(path, header=0 if header else None)
+        assert len(np.unique(wanted, axis=0)) == len(table.iloc[:, :5].drop_duplicates())
+        with warnings.catch_warnings(action="error"):
+            for rows in (path, read, read.iloc[:, :5], [row for _, row in read.iterrows()]):
+                np.testing.assert_array_equal(bandit.encode(rows), wanted)
+    with pytest.raises(InputError, match="its 6 columns, or only its 5 features"):
+        bandit.encode(read.iloc[:, :4])
+
+
+def test_numbers_stay_numbers_beside_decimal_commas_and_names_count_in_arrays(tmp_path):
+    (tmp_path / "t.csv").write_text("a;b;y\n" + "".join(f"{n},5;{n % 3};{n % 2}\n" for n in range(60)))
+    bandit = kept(
+        tmp_path, {"use": "table", "path": tmp_path / "t.csv", "correct_arm": "y", "scaling": "none"}
+    )
+    assert bandit.encode([{"a": 1.234, "b": 0}, {"a": "2,5", "b": 0}])[:, 0] == pytest.approx([1.234, 2.5])
+    with pytest.raises(InputError, match="only one has 'b'"):
+        bandit.encode([{"a": 1, "b": 0}, {"a": 2}])
+    rows = frame()[["spend", "call"]]
+    bandit = kept(tmp_path, {"features": rows, "labels": rows.call > 120})
+    for given in (rows.iloc[:, ::-1], rows.to_numpy(), list(rows.iloc[:, ::-1].itertuples())):
+        np.testing.assert_array_equal(bandit.encode(given), bandit.encode(rows))

@@ -58,7 +58,8 @@ def test_tables_take_the_last_rounds_or_a_diagnostic(run):
     assert gaps.verdict.tolist() == ["better", "worse"]
     assert results.across(measure="score", maximize=True).variant[0] == "mine (wakes=20)"
     text = results.table(measure="score", baseline="mine (wakes=0)")
-    assert "main: score after 100" in text and "Lower counts as better" in text and "regret" not in text
+    assert "main: score after 100" in text and "* lowest mean" in text and "regret" not in text
+    assert "* highest mean" in results.table(measure="score", maximize=True)
     assert "want of a finite score on every seed: random on gaussian" in text
     words = [
         sys.executable,
@@ -106,6 +107,10 @@ def test_searches_go_by_their_measure_from_the_store_as_when_new(run, capsys, sa
     study = results.study(experiment="high")
     assert study.best_params["wakes"] == 20 and study.best_value == winners.tuning_value["high"] > 0
     assert results.summary(measure="score", experiment="high").value.item() > 0
+    for experiment, best in (("high", "highest"), ("low", "lowest")):
+        assert f"By the {best} score" in results.table(measure="score", experiment=experiment, across=True)
+    with pytest.raises(banditsweep.InputError, match="Say which is better"):
+        results.table(measure="score")
     assert "Tuned for the highest score: high." in results.table(winners=True)
     assert "score" in results.plot_history(experiment="high").to_json() and results.report()
 

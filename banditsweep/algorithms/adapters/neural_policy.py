@@ -15,6 +15,10 @@ from banditsweep.algorithms.policy import Game, Round
 from banditsweep.algorithms.rules.greedy import Greedy
 
 
+class Streams(dict[str, Draws]):
+    """By purpose. `OwnState` knows it for a random generator by this name."""
+
+
 class NeuralPolicy:
     """Plays the arm with the highest score. Override any of the hooks, which are always called.
 
@@ -43,7 +47,7 @@ class NeuralPolicy:
         )
         self.xp, self._given = model.network.library, model.network.from_host
         self._pulls, self._played_pulls, self._items = Pulls(game.shape), 0, np.zeros(0, int)
-        self._draws: dict[str, Draws] = {}
+        self._draws = Streams()
 
     def scores(self, predicted: Any) -> Any:
         """From the network's outputs, [arms], the scores whose highest is played. Called in every round."""
@@ -142,7 +146,9 @@ class HookedRule(Greedy):
                 "extra_loss() must return a torch tensor, with one number or one for each sample; got "
                 f"{type(term).__name__} of shape {tuple(np.shape(term))}"
             )
-        return term.mean()
+        if not term.requires_grad and term.any():
+            raise ValueError("extra_loss() must depend on the network, and this term has no gradient")
+        return term.mean() if term.requires_grad else 0
 
     def kept_values(self) -> dict[str, Any]:
         return super().kept_values() | {"pulls": self.hooks._pulls}

@@ -25,7 +25,7 @@ class PlainPolicy(Policy):
     def __init__(self, kind: Any, settings: Settings, game: Game) -> None:
         shape = game.shape
         self._arms, self._disjoint = shape.arms, shape.encoding == "disjoint"
-        self._has_intercept = getattr(kind, "uses_intercept", False) is True
+        self._has_intercept = bool(getattr(kind, "uses_intercept", False))
         self._block = shape.features + self._has_intercept
         self._features = self._block * (shape.arms if self._disjoint else 1)
         self._diagonal = np.arange(shape.arms)
@@ -37,6 +37,10 @@ class PlainPolicy(Policy):
                 raise InputError(f"{kind.__name__} asks for {name}. Give it as {name}=….")
         rng = generator(game.seed, "plug-in")
         own = kind(arms=shape.arms, features=self._features, rng=rng, **told, **settings.model_dump())
+        if bool(getattr(own, "uses_intercept", False)) != self._has_intercept:
+            raise InputError(
+                "uses_intercept decides `features`, so it must be set on the class, before __init__."
+            )
         self._holder = SimpleNamespace(own=own)  # a restored state puts another in its place
         self._named = arguments_of(own.select).keys() & {"available", "choose"}
 

@@ -39,6 +39,16 @@ def find(given: str | Plugin, base: Path) -> Algorithm:
             raise InputError(
                 f"{name}.Settings must extend its parent's: write class Settings(NeuralPolicy.Settings)."
             )
+        for hook in ("scores", "target", "extra_loss", "after_step", "after_fit"):
+            wanted = inspect.signature(getattr(NeuralPolicy, hook)).parameters
+            try:
+                inspect.signature(getattr(kind, hook)).bind(
+                    *list(wanted)[
+                        isinstance(inspect.getattr_static(kind, hook), staticmethod | classmethod) :
+                    ]
+                )
+            except TypeError:
+                raise InputError(f"{name}.{hook} must take ({', '.join(wanted)}).") from None
         return OwnRule(use, plugin)
     for method in ("select", "update"):
         if not callable(getattr(kind, method, None)):
@@ -65,22 +75,20 @@ class _Own(Algorithm):
         seed_global_generators(seed)  # again, since many scripts seed them on import
         return kind
 
-    def check(self, settings: Any, shape: Shape) -> None:
-        super().check(settings, shape)
-        self.probe(settings, shape, lambda _: None, f"{self.use} cannot be built")
+    def check(self, settings: Any, game: Game) -> None:
+        super().check(settings, game)
+        self.probe(settings, game, lambda _: None, f"{self.use} cannot be built")
 
-    def diagnostics(self, settings: Any, shape: Shape) -> set[str]:
+    def diagnostics(self, settings: Any, game: Game) -> set[str]:
         """Its names are known only by asking it, after one made-up round."""
         if getattr(self.plugin.load(), "diagnostics", NeuralPolicy.diagnostics) is NeuralPolicy.diagnostics:
             return set(self.records)
 
         def ask(policy: Policy) -> set[str]:
-            play_made_up_rounds(policy, shape, 1)
+            play_made_up_rounds(policy, game.shape, 1)
             return {*self.records, *policy.diagnostics()}
 
-        return self.probe(
-            settings, shape, ask, f"{self.use} failed in a round played to list its diagnostics"
-        )
+        return self.probe(settings, game, ask, f"{self.use} failed in a round played to list its diagnostics")
 
 
 class OwnRule(_Own, NeuralAlgorithm):
@@ -114,15 +122,15 @@ class OwnClass(_Own):
     def serves(self, encoding: Encoding) -> bool:
         return encoding != "shared" or "encoding" in arguments_of(self.plugin.load())
 
-    def check(self, settings: Any, shape: Shape) -> None:
-        if not self.serves(shape.encoding):
+    def check(self, settings: Any, game: Game) -> None:
+        if not self.serves(game.shape.encoding):
             raise InputError(
                 f"{self.use} may be written for a row for each arm, and under the shared encoding all its "
                 "rows "
                 'would be equal. Set encoding = "disjoint" on the data set; or, if it tells arms apart by '
                 "their numbers, add an argument `encoding` to its __init__."
             )
-        super().check(settings, shape)
+        super().check(settings, game)
 
     def compose(self, settings: Any, game: Game) -> Policy:
         return PlainPolicy(self.fresh_class(game.seed), settings, game)

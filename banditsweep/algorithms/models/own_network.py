@@ -21,8 +21,12 @@ class OwnNetwork:
     def __init__(self, plugin: Plugin) -> None:
         self.plugin, kind = plugin, plugin.load()
         torch = sys.modules.get("torch")
+        if torch and isinstance(kind, torch.nn.Module):
+            raise InputError(
+                f"{plugin.use} is a module that is built already. Give its class: each trial builds its own."
+            )
         is_module = torch and inspect.isclass(kind) and issubclass(kind, torch.nn.Module)
-        if not (is_module or inspect.isfunction(kind)) or len(_positional(kind)) < 2:
+        if not (is_module or (callable(kind) and not inspect.isclass(kind))) or len(_positional(kind)) < 2:
             raise InputError(
                 f"{plugin.use} must be a torch.nn.Module whose __init__ starts with (inputs, outputs), or a "
                 "function of those that returns one."
@@ -68,7 +72,13 @@ def with_networks(
     own = {name: network for name, network in networks.items() if network}
     has_built_in = len(own) < len(networks)
     declared: dict[str, list[FieldInfo]] = {}  # by setting: each network's declaration
-    for network in own.values():
+    for use, network in own.items():
+        named = network.arguments.model_fields.keys()
+        if has_built_in and "hidden" in named and named & {"width", "depth"}:
+            raise InputError(
+                f"for a built-in network, hidden replaces width and depth, and {use} takes it beside them. "
+                "Give that module an entry of its own, and name no other network for it."
+            )
         for name in network.typed_arguments(base):
             declared.setdefault(name, []).append(network.arguments.model_fields[name])
     fields: dict[str, Any] = {}
@@ -89,7 +99,7 @@ def with_networks(
     fields["network"] = Literal[names], Field(names[0], description=base.model_fields["network"].description)
     kind = create_model(base.__name__, __base__=base, __doc__=base.__doc__, **fields)
     kind.own_networks, kind.without_networks = own, base
-    if "hidden" in declared and not has_built_in:
+    if not has_built_in and any("hidden" in each.arguments.model_fields for each in own.values()):
         kind.replaced_by_setting = {}
     return kind
 

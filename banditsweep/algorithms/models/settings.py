@@ -121,15 +121,17 @@ class ModelSettings(Settings):
     def own_network(self) -> "OwnNetwork | None":
         return self.own_networks.get(self.network)
 
-    def idle(self) -> set[str]:
-        """The settings that shape other networks than the chosen one. `width` is also the rules' m."""
-        if not self.own_networks:
-            return set()
-        own, added = (
-            self.own_network,
-            type(self).model_fields.keys() - self.without_networks.model_fields.keys(),
+    @classmethod
+    def added_by_networks(cls) -> set[str]:
+        return (
+            cls.model_fields.keys() - cls.without_networks.model_fields.keys() if cls.own_networks else set()
         )
-        return {*added, *SHAPING} - {"width", *own.arguments.model_fields} if own else set(added)
+
+    @classmethod
+    def idle_under(cls, network: str) -> set[str]:
+        """The settings that shape other networks than this. `width` is also the rules' m."""
+        own, added = cls.own_networks.get(network), cls.added_by_networks()
+        return {*added, *SHAPING} - {"width", *own.arguments.model_fields} if own else added
 
     def with_built_in_network(self) -> "ModelSettings":
         """In place of the user's own, the usual one of this `width`."""
@@ -142,7 +144,7 @@ class ModelSettings(Settings):
     def unreplaced_values(self) -> dict[str, Any]:
         values, idle = (
             self.model_dump(mode="json") if self.own_network else super().unreplaced_values(),
-            self.idle(),
+            self.idle_under(self.network) if self.own_networks else (),
         )
         return {name: value for name, value in values.items() if name not in idle} if idle else values
 

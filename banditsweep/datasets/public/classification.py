@@ -111,7 +111,9 @@ class Mushroom(Classification):
     def raw_rows(self, *contents: bytes) -> dict[str, Any]:
         columns = enumerate(_cells(contents[0], str).T[1:], 1)
         named = [{"name": str(place), "categories": np.unique(column).tolist()} for place, column in columns]
-        return {"columns": named, "ordinal": self.ordinal, "spelling": "merge", "missing": [], "decimal": "."}
+        unnamed = [str(place) for place in range(len(named) + 1)]  # the class comes first
+        read = {"ordinal": self.ordinal, "spelling": "merge", "missing": [], "decimal": "."}
+        return {"columns": named, "unnamed": unnamed} | read
 
 
 class Letter(Classification):

@@ -131,8 +131,8 @@ class Interpreter:
         present, firsts = np.unique(column.codes, return_index=True)
         in_order = np.argsort(firsts)
         present, firsts = present[in_order], firsts[in_order]
-        texts = [_tidy(text) for text in column.text.take(present).to_pylist()]
-        keys = texts if self.spelling == "exact" else [_loosely(text) for text in texts]
+        texts = [tidy(text) for text in column.text.take(present).to_pylist()]
+        keys = texts if self.spelling == "exact" else [loosely(text) for text in texts]
         names: dict[str, str] = {}
         for key, text, first in zip(keys, texts, firsts, strict=True):
             if names.setdefault(key, text) != text and self.spelling == "check":
@@ -146,18 +146,11 @@ class Interpreter:
         return Categories([names[key] for key in places], recode[column.codes])
 
 
-def known_categories(column: Column, names: list[str], spelling: str) -> np.ndarray:
-    """Each row's place among `names`; −1 where it has none."""
-    key = str if spelling == "exact" else _loosely
-    places = {key(name): place for place, name in enumerate(names)}
-    return np.array([places.get(key(_tidy(text)), -1) for text in column.text.to_pylist()], int)[column.codes]
-
-
-def _tidy(text: str) -> str:
+def tidy(text: str) -> str:
     return " ".join(unicodedata.normalize("NFC", text).split())
 
 
-def _loosely(text: str) -> str:
+def loosely(text: str) -> str:
     return unicodedata.normalize("NFKC", text).casefold().removesuffix(".") or text
 
 

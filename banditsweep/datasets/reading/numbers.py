@@ -30,8 +30,8 @@ def _bare(text: pa.Array) -> pa.Array:
     return pc.replace_substring_regex(text, _UNIT, r"\1")
 
 
-def decimal_mark(grid: Grid, columns: Sequence[Column], stated: str) -> str:
-    """The table's decimal mark: the one that most of the cells that tell speak for."""
+def decimal_mark(grid: Grid, columns: Sequence[Column], stated: str, usual: str = "") -> str:
+    """The table's decimal mark: the one that most of the cells that tell speak for, or else `usual`."""
     if stated:
         return stated
     votes, doubtful = {".": 0, ",": 0}, ""
@@ -46,6 +46,8 @@ def decimal_mark(grid: Grid, columns: Sequence[Column], stated: str) -> str:
         either = point & comma & (_matches(text, ",") | (not grid.points_are_decimal))
         if either.any() and not doubtful:
             doubtful = grid.at(column, int((column.codes == marked[either.argmax()]).argmax()))
+    if usual and not any(votes.values()):
+        return usual
     if doubtful and not any(votes.values()):
         raise InputError(
             f"{doubtful}, where the mark could be a decimal one or stand between thousands. "

@@ -1,7 +1,6 @@
 """The user's table as features and rewards, with an account of how it was read."""
 
 import re
-import warnings
 from collections.abc import Callable
 from dataclasses import replace
 from typing import TYPE_CHECKING, Any
@@ -11,7 +10,7 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from banditsweep.datasets.cache import Prepared
-from banditsweep.datasets.reading.features import Categories, Interpreter, NoFeature, known_categories
+from banditsweep.datasets.reading.features import Categories, Interpreter, NoFeature
 from banditsweep.datasets.reading.formats import naming, read_grid
 from banditsweep.datasets.reading.grid import Column, Grid, Request, as_numpy, listing, plain
 from banditsweep.datasets.reading.numbers import by_row, decimal_mark, parse, says_no_value
@@ -39,7 +38,7 @@ def prepare_table(table: "Table", on_id: Callable[[NoFeature], None] | None = No
                 sheet=table.sheet,
             ),
         )
-        grid, notes = _usable_rows(_with_missing(grid, table.missing), key, names)
+        grid, notes = _usable_rows(with_missing(grid, table.missing), key, names)
         answers = [grid.column(name, key) for name in names]
         declared = {
             setting: [grid.column(name, setting) for name in getattr(table, setting)]
@@ -60,37 +59,16 @@ def prepare_table(table: "Table", on_id: Callable[[NoFeature], None] | None = No
     notes = [f"Read {len(grid.rows):,} rows ({how}).", *notes, *account, summary]
     facts |= {"arms": arms, "contents": hash_of(features, payoffs), "notes": notes}
     raw = {"columns": read, "decimal": mark} | table.model_dump(include={"ordinal", "spelling", "missing"})
+    raw["unnamed"] = [] if table.header else [column.name for column in grid.columns]
     return table.prepared(features, payoffs, facts, raw, commonest)
 
 
-def features_alike(frame: Any, raw: dict[str, Any]) -> np.ndarray:
-    """The rows of a DataFrame, encoded as those of the table that `raw` describes were."""
-    grid, parts = _with_missing(read_grid(frame, Request(lambda _: True)), raw["missing"]), []
-    for read in raw["columns"]:
-        column = grid.column(read["name"], "The policy's table")
-        if "categories" in read:
-            codes = known_categories(column, read["categories"], raw["spelling"])
-            if (codes < 0).any():
-                unknown = f"{grid.at(column, int(codes.argmin()))}, which the policy's table did not"
-                if raw["ordinal"]:
-                    raise InputError(
-                        f"{unknown}, so it has no number. Use one of {listing(read['categories'])}."
-                    )
-                warnings.warn(f"{unknown}. It counts as none of that column's categories.", stacklevel=5)
-            parts.append(encode_categories(codes, len(read["categories"]), raw["ordinal"]))
-        else:
-            parts += _filled(
-                by_row(grid, column, parse(column, raw["decimal"]), "Correct or empty it."), read
-            )
-    return np.hstack(parts, dtype=np.float64)
-
-
-def _filled(numbers: np.ndarray, read: dict[str, Any]) -> list[np.ndarray]:
+def filled(numbers: np.ndarray, read: dict[str, Any]) -> list[np.ndarray]:
     absent = np.isnan(numbers)[:, None]
     return [np.where(absent, read["median"], numbers[:, None]), *[absent] * read["marks_gaps"]]
 
 
-def _with_missing(grid: Grid, words: list[str]) -> Grid:
+def with_missing(grid: Grid, words: list[str]) -> Grid:
     if not words:
         return grid
 
@@ -221,7 +199,7 @@ def _features(
             _check_size(len(rows), width, column)
             median = float(np.median(feature[~absent]))
             read.append({"name": column.name, "median": median, "marks_gaps": bool(absent.any())})
-            parts += _filled(feature, read[-1])
+            parts += filled(feature, read[-1])
             numeric.append(repr(column.name))
         share = np.bincount(feature.codes).max() / len(rows) if isinstance(feature, Categories) else 1.0
         commonest += [share] * (width - len(commonest))

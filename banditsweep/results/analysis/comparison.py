@@ -15,7 +15,7 @@ from banditsweep.results import wording
 from banditsweep.results.analysis import ranking, statistics
 from banditsweep.results.analysis.labels import grouped
 from banditsweep.results.analysis.series import values_at
-from banditsweep.results.analysis.snapshot import Snapshot, Variant, by_problem
+from banditsweep.results.analysis.snapshot import Filter, Snapshot, Variant, by_problem
 from banditsweep.results.analysis.statistics import Estimate
 from banditsweep.results.store.layout import PARAMETERS
 
@@ -104,7 +104,9 @@ def column_of(measure: Measure) -> str:
     return "regret" if measure.is_regret else "value"
 
 
-def chosen_measure(snapshot: Snapshot, name: str, last: int | None, maximize: bool | None) -> Measure:
+def chosen_measure(
+    snapshot: Snapshot, experiment: Filter, name: str, last: int | None, maximize: bool | None
+) -> Measure:
     """By default a diagnostic is better the way that the sweep's searches take it, or else lower."""
     recorded = [
         each for spec in snapshot.manifest["variants"] for each in spec["record"] if each != PARAMETERS
@@ -118,8 +120,17 @@ def chosen_measure(snapshot: Snapshot, name: str, last: int | None, maximize: bo
     if maximize and name == "regret":
         raise InputError("maximize: it is for a recorded diagnostic. Name one as the measure.")
     if maximize is None:
-        searched = (study["measure"] for study in snapshot.manifest["studies"])
-        maximize = any(each["name"] == name and each["maximize"] for each in searched)
+        own = snapshot.searches_of(snapshot.select(experiment))
+        ways = [
+            {each.measure.maximize for each in some if each.measure.name == name}
+            for some in (own, snapshot.searches)
+        ]
+        if len(ways[0] or ways[1]) > 1:
+            raise InputError(
+                f"measure: some searches maximise {name} and others minimise it. Say which is better, with "
+                "--maximize or --minimize."
+            )
+        maximize = any(ways[0] or ways[1])
     return Measure(name, last and int(last), maximize)
 
 

@@ -29,7 +29,9 @@ def telling(settings: Sequence[Mapping[str, Any]], names: Iterable[str]) -> list
         return len(set(zip(*(columns[name] for name in chosen), strict=True)))
 
     for name in kept[::-1]:
-        if distinct(other for other in kept if other != name) == distinct(kept):
+        others = [other for other in kept if other != name]
+        # Lacking a setting tells a variant apart, but shows nothing.
+        if distinct(others) == distinct(kept) and all(each.keys() >= {*others} for each in settings):
             kept.remove(name)
     return kept
 

@@ -122,7 +122,7 @@ class Snapshot:
             )
         if error := self.column("error")[row]:
             raise InputError(f"The trial {trial_id} failed, so it has no policy: {error}")
-        if not self.column("has_policy")[row]:
+        if self.column("policy_naming")[row] is None:
             raise InputError(
                 f"The policy of {trial_id} was not kept. Set keep_policies = true, and run the sweep again; "
                 "only reported trials keep theirs."

@@ -167,7 +167,7 @@ def counted(rows: pa.Table, outdated: Mapping[str, str]) -> pa.Table:
     if not outdated and len(set(ids)) == len(ids) and layout.WITHDRAWN not in statuses:
         return rows
     chosen: dict[str, int] = {}
-    kept = rows["has_policy"].to_pylist()
+    kept = rows["policy_naming"].is_valid().to_pylist()
     places = zip(ids, statuses, as_list(rows["inputs"]), rows["file"].to_pylist(), strict=True)
     for row, (trial_id, status, inputs, file) in enumerate(places):
         if status == layout.WITHDRAWN:

@@ -52,7 +52,7 @@ SCALARS = pa.schema(
         ("settings", pa.string()),
         ("libraries", pa.string()),
         ("inputs", pa.string()),
-        ("has_policy", pa.bool_()),
+        ("policy_naming", pa.string()),
     ]
 )
 SCHEMA = pa.schema(

@@ -22,8 +22,8 @@ def added_column(name: str, parquet: pq.ParquetFile, row_group: int | None) -> p
         return parquet.read(names) if row_group is None else parquet.read_row_group(row_group, names)
 
     match name:
-        case "has_policy":  # before format 4
-            return pa.repeat(False, len(read("status")))
+        case "policy_naming":  # before format 4
+            return pa.nulls(len(read("status")), pa.string())
         case "policy":  # before format 4
             return pa.nulls(len(read("status")), pa.binary())
         case "seconds":  # before format 3

@@ -9,6 +9,7 @@ from urllib.parse import parse_qsl
 
 from pyarrow import fs
 
+from banditsweep.durable import write_whole
 from banditsweep.errors import InputError, suggest
 
 # Files are made here and then renamed. Parquet readers skip folders that start with an underscore.
@@ -85,15 +86,7 @@ class Place:
             for folder in (draft.parent, target.parent):
                 if not folder.is_dir():
                     folder.mkdir(parents=True, exist_ok=True)
-            try:
-                with draft.open("wb") as file:
-                    file.write(data)
-                    file.flush()
-                    os.fsync(file.fileno())
-                draft.replace(target)
-            except BaseException:
-                draft.unlink(missing_ok=True)
-                raise
+            write_whole(target, draft, data)
 
     def move(self, name: str, new_name: str) -> None:
         with self.failing("move", name):

@@ -86,9 +86,10 @@ class Writer:
         rounds: int,
         settings: str = "{}",
         inputs: str = "{}",
+        naming: str = "",
         machine: Machine | None = None,
     ) -> None:
-        """Keep a trial for the next `flush`. The texts are JSON, and `machine` defaults to this one."""
+        """Keep a trial for the next `flush`. `settings` and `inputs` are JSON; no `machine` means this."""
         is_ok = outcome.error is None
         row = {
             "status": "ok" if is_ok else "failed",
@@ -111,7 +112,7 @@ class Writer:
             "rewards": outcome.rewards,
             "regrets": outcome.regrets,
             "recordings": tuple(starmap(_recording_row, outcome.recordings.items())),
-            "has_policy": outcome.policy is not None,
+            "policy_naming": naming if outcome.policy else None,
             "policy": outcome.policy,
         }
         self._keep(trial_id, row, machine, outcome.nbytes)

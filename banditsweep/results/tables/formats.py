@@ -30,13 +30,14 @@ class Table:
     rows: list[list[Cell]]
     labels: int = 1  # that many columns on the left are words; the rest are numbers
     notes: list[str] = field(default_factory=list)
+    best: str = "lowest"
 
     def key(self, best: str, tied: str) -> list[str]:
         """The notes, after a line on what the marks in use mean, given their names in one format."""
         cells = [cell for row in self.rows for cell in row]
         marks, gaps = {cell.mark for cell in cells}, any(cell.gaps for cell in cells)
         parts = [
-            f"{best} lowest mean{' of those with every seed' * gaps}" * ("best" in marks),
+            f"{best} {self.best} mean{' of those with every seed' * gaps}" * ("best" in marks),
             f"{tied} not shown to be worse (paired range test, 5% over all variants)" * ("tied" in marks),
             "† lacks seeds, so takes no mark" * gaps,
         ]

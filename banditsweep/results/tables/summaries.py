@@ -33,10 +33,6 @@ def _horizon(problems: Problems) -> str:
     return f"after {wording.count(rounds.pop(), 'round')}" if len(rounds) == 1 else "at the last round"
 
 
-def _direction(measure: Measure) -> list[str]:
-    return [] if measure.is_regret else [f"{'Higher' if measure.maximize else 'Lower'} counts as better."]
-
-
 def _crossed(problems: Problems) -> list[list[Cell]]:
     """A row for each variant and a column for each problem."""
     columns = [
@@ -69,9 +65,8 @@ def regret_table(problems: Problems) -> Table:
         notes.insert(0, f"Rounds: {usual:,}, but {', '.join(others)}.")
     measure = problems[0][0].measure
     title = f"{problems[0][0].variant.experiment}: {measure.title} {_horizon(problems)}, {_seeds(problems)}"
-    notes += _direction(measure)
     header = ["algorithm", *(rivals[0].variant.problem for rivals in problems)]
-    return Table(title, header, _crossed(problems), notes=notes)
+    return Table(title, header, _crossed(problems), notes=notes, best=measure.best)
 
 
 def singles_table(scores: Sequence[Score]) -> Table:
@@ -86,7 +81,7 @@ def singles_table(scores: Sequence[Score]) -> Table:
     notes = gap_notes(score.variant for score in scores)
     title = scores[0].measure.title
     title = title.capitalize() if scores[0].measure.is_regret else title
-    return Table(f"{title}, mean ± 95% interval over seeds", header, rows, 3, notes)
+    return Table(f"{title}, mean ± 95% interval over seeds", header, rows, 3, notes, scores[0].measure.best)
 
 
 def difference_table(problems: Problems) -> Table | None:
@@ -134,7 +129,7 @@ def across_table(overall: Sequence[Overall], problems: Problems) -> Table:
         else "Relative regret needs the algorithm random, with every seed and some regret on each problem.",
     ]
     if (measure := problems[0][0].measure) != REGRET:
-        notes = [f"By {measure.noun}.", *_direction(measure), *notes[: 1 + measure.is_regret]]
+        notes = [f"By the {measure.best} {measure.noun}.", *notes[: 1 + measure.is_regret]]
     ranked = {row.variant for row in overall}
     if unranked := list(dict.fromkeys(variant.label for variant in variants if variant.label not in ranked)):
         notes.append(f"Not ranked, for want of a result on every problem: {wording.listing(unranked)}.")
@@ -214,7 +209,7 @@ def winners_table(searches: Sequence[Search]) -> Table:
     measures = grouped(searches, lambda search: search.measure)
     for measure, own in measures.items() if measures.keys() - {REGRET} else ():
         where = wording.listing([*dict.fromkeys(search.experiment for search in own)])
-        notes.append(f"Tuned for the {'highest' if measure.maximize else 'lowest'} {measure.title}: {where}.")
+        notes.append(f"Tuned for the {measure.best} {measure.title}: {where}.")
     noun = "value" if measures.keys() - {REGRET} else "regret"
     header = ["experiment"] * several + ["problem", "algorithm", "winner", "search", noun]
     return Table(

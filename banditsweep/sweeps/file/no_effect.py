@@ -56,7 +56,7 @@ def _not_named_by_the_network(needed: list[Pairing]) -> Iterator[str]:
             for name in SHAPING:
                 if network and name in assigned and name not in network.arguments.model_fields:
                     rest = " It is still the m of the rules that have one." * (name == "width")
-                    yield f"{assigned[name].place} does not change {use}, which has no such argument.{rest}"
+                    yield f"{assigned[name].place} does not change {use}, which has no such setting.{rest}"
 
 
 def _overrides_left_behind(needed: list[Pairing]) -> Iterator[str]:

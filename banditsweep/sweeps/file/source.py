@@ -116,7 +116,7 @@ def _plain(value: Any, key: str = "") -> Any:
 
 def _array(name: str, value: Any) -> Any:
     try:
-        return np.asarray(value)
+        return value if hasattr(value, "columns") else np.asarray(value)
     except (TypeError, ValueError, RuntimeError) as error:
         raise InputError(f"{name} cannot be made a numpy array: {error}") from None
 

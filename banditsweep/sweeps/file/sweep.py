@@ -82,12 +82,15 @@ class Sweep:
 
     def model_tables(self, cls: type[Settings], dataset: str | None) -> list[Assignments]:
         """`[model]` on a data set, if `cls` has a network."""
+        if not issubclass(cls, ModelSettings):
+            return []
+        spaces = {
+            name: space for name, space in cls.default_search().items() if name in cls.added_by_networks()
+        }
+        spaces |= ModelSettings.default_search()
         return [
-            self._assignments(
-                cls, self._for(cls, written), place, _OVERRIDE_KEYS, ModelSettings.default_search()
-            )
+            self._assignments(cls, self._for(cls, written), place, _OVERRIDE_KEYS, spaces)
             for place, written in self._with_on(self._file.model, "model", dataset)
-            if issubclass(cls, ModelSettings)
         ]
 
     def _for(self, cls: type[Settings], model: dict[str, Any]) -> dict[str, Any]:

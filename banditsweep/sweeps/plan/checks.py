@@ -2,13 +2,17 @@
 
 from collections import defaultdict
 from collections.abc import Iterable
+from contextlib import suppress
+from functools import partial
 from typing import Any
 
-from banditsweep.algorithms.policy import Policy
+from banditsweep.algorithms.algorithm import play_made_up_rounds
+from banditsweep.algorithms.policy import Game, Policy
 from banditsweep.engine.recording import recorded_numbers
 from banditsweep.engine.saving import Keeper
 from banditsweep.engine.trial import MOST_KEPT_BYTES
 from banditsweep.errors import InputError, suggest
+from banditsweep.plugins.own_state import Unsaveable
 from banditsweep.sweeps.file.fields import at
 from banditsweep.sweeps.plan.variants import PlannedVariant
 
@@ -71,13 +75,19 @@ def check_keeping(variants: Iterable[PlannedVariant]) -> None:
                 f"{place} keeps policies of up to {MOST_KEPT_BYTES >> 30} GB, and this one has about "
                 f"{setup.policy_bytes() / 2**30:.1f}. Set a window, or use fewer rounds or a smaller model."
             )
-        algorithm, shape = setup.algorithm, setup.problem.shape
+        algorithm, game = setup.algorithm, variant.game
         if (
             plugins := tuple(each.use for each in algorithm.plugins_under(setup.settings))
         ) and plugins not in tried:
             tried.add(plugins)
-            algorithm.probe(setup.settings, shape, _save, f"{place} needs all that it holds to pickle")
+            algorithm.probe(setup.settings, game, partial(_play_and_save, game), f"{place} cannot keep it")
 
 
-def _save(policy: Policy) -> None:
-    Keeper(policy).save(0, 0)
+def _play_and_save(game: Game, policy: Policy) -> None:
+    keeper = Keeper(policy)
+    with suppress(Exception):  # which is for its trials to report: these rounds are made up
+        play_made_up_rounds(policy, game.shape, 2)
+    try:
+        keeper.save(2, 2)
+    except Unsaveable as error:
+        raise InputError(str(error)) from None

@@ -1,6 +1,6 @@
 """Pairings expanded along their axes. Each variant is checked against its problem."""
 
-from collections.abc import Hashable, Iterator
+from collections.abc import Hashable, Iterable, Iterator
 from dataclasses import dataclass, field
 from functools import cached_property
 from itertools import islice, product
@@ -8,6 +8,8 @@ from typing import Any
 
 from pydantic import ValidationError
 
+from banditsweep.algorithms.models.settings import ModelSettings
+from banditsweep.algorithms.policy import Game
 from banditsweep.engine.trial import Setup
 from banditsweep.errors import InputError
 from banditsweep.seeding import generator
@@ -47,6 +49,11 @@ class PlannedVariant:
     def title(self) -> str:
         return titled(self.pairing.label, self.pairing.assignments.axes, self.given)
 
+    @property
+    def game(self) -> Game:
+        """Like its trials', to try its algorithm on."""
+        return self.pairing.algorithm.game(self.problem.loaded, self.problem.rounds)
+
     def lineage(self) -> Iterator["PlannedVariant"]:
         """Itself, then each that it takes winners from."""
         variant: PlannedVariant | None = self
@@ -68,7 +75,7 @@ class PlannedVariant:
         settings = fitting_early(settings) if self.smoke else settings
         key = algorithm.check_key(settings)
         if key not in self.problem.checked:
-            algorithm.check(settings, self.problem.loaded.shape)
+            algorithm.check(settings, self.game)
             self.problem.checked.add(key)
         return settings
 
@@ -77,7 +84,7 @@ class PlannedVariant:
         algorithm = self.pairing.algorithm
         key = algorithm.check_key(settings)
         if key not in self.problem.offered:
-            self.problem.offered[key] = algorithm.diagnostics(settings, self.problem.loaded.shape)
+            self.problem.offered[key] = algorithm.diagnostics(settings, self.game)
         return self.problem.offered[key]
 
     def search_setup(self, tuned: dict[str, Any], rounds: int) -> Setup:
@@ -151,7 +158,7 @@ def expand(
     for pairing in pairings:
         origin, assignments = pairing.source, pairing.assignments
         sources = {_coordinates(origin, each): each for each in variants[origin]} if origin else {}
-        for problem, given in product(problems[pairing], assignments.combinations()):
+        for problem, given in product(problems[pairing], _combinations(assignments)):
             variant = PlannedVariant(pairing, problem, given, assignments, smoke)
             if origin:
                 variant.source = sources.get(_coordinates(origin, variant))
@@ -168,6 +175,18 @@ def expand(
                 variant.study = _study(variant, studies, notes)
             variants[pairing].append(variant)
     return variants
+
+
+def _combinations(assignments: Assignments) -> Iterable[dict[str, Any]]:
+    """Along an axis of one network's argument, the other networks have one variant."""
+    cls = assignments.cls
+    if not issubclass(cls, ModelSettings) or not cls.own_networks or "network" not in assignments.given:
+        return assignments.combinations()
+    distinct: dict[str, dict[str, Any]] = {}
+    for given in assignments.combinations():
+        idle = cls.idle_under(given["network"]) - {tie.of for tie in assignments.ties.values()}
+        distinct.setdefault(repr([value for name, value in given.items() if name not in idle]), given)
+    return distinct.values()
 
 
 def _study(variant: PlannedVariant, studies: dict[Hashable, Study], notes: list[str]) -> Study:

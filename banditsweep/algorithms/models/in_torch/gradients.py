@@ -1,6 +1,6 @@
 """Each row's gradient in each parameter, from one pass through a torch module for all rows together."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Collection
 from contextlib import suppress
 from typing import Any, NamedTuple
 
@@ -10,7 +10,7 @@ from torch import Tensor, nn
 from torch.autograd.graph import get_gradient_edge
 from torch.nn import functional
 
-from banditsweep.algorithms.models.in_torch.module import made_up_rows
+from banditsweep.algorithms.models.in_torch.anatomy import made_up_rows
 from banditsweep.algorithms.models.in_torch.network import BATCH_NORMS, TorchNetwork
 from banditsweep.algorithms.models.network.batch import Batch
 from banditsweep.algorithms.models.neural import Neural
@@ -96,6 +96,7 @@ class RowGradients:
             Batch(network.architecture, arms, every_arm=False),
         )
         self._wanted = network.tensor(np.eye(outputs, dtype=np.float32)[np.arange(arms) % outputs])
+        self._served: Collection[nn.Module] = ()  # by their rules, in the latest pass
         self._latest: tuple[Any, Any] = (None, None)
         # Each layer that has a rule, with the names of its weight and its bias where they are learned
         self.layers: dict[nn.Module, list[str | None]] = {}
@@ -147,7 +148,8 @@ class RowGradients:
             for hook in hooks:
                 hook.remove()
         gradients: dict[str, Gradient] = {}
-        if calls := {layer: call for layer, call in calls.items() if call}:
+        calls = self._served = {layer: call for layer, call in calls.items() if call}
+        if calls:
             edges = [edge for _, edge in calls.values()]
             found = torch.autograd.grad(results, edges, wanted, retain_graph=True, allow_unused=True)
             for (layer, (given, _)), deltas in zip(calls.items(), found, strict=True):
@@ -183,7 +185,7 @@ class RowGradients:
                 gaps = [
                     (quick[n].formed() - slow[n].left).norm() - 0.01 * slow[n].left.norm() for n in names if n
                 ]
-                if max(gaps) <= 1e-7:
+                if layer in self._served and max(gaps) <= 1e-7:
                     sound[layer] = names
         network.flat.copy_(start)
         self.layers = sound

@@ -128,7 +128,7 @@ class TorchCorrected(Model):
                 norms += (left * left).sum(1) * (right * right).sum(1)
         halves = 1 + self.explorer.architecture.is_mirrored
         sketches = torch.as_tensor(sums / (halves * norms[:, None]) ** 0.5).repeat(1, halves)
-        return AS_REWARDS[self.model.architecture.settings.loss](torch.as_tensor(outputs)), sketches
+        return AS_REWARDS[self.model.architecture.settings.loss](torch.as_tensor(outputs + 0)), sketches
 
     @torch.no_grad()
     def predict(self, round: Round, mean: np.ndarray) -> None:

@@ -3,14 +3,17 @@
 import copy
 import math
 from collections.abc import Callable
-from typing import Any, cast
+from contextlib import ExitStack
+from typing import Any
 
 import numpy as np
 import torch
 from torch import Tensor, nn
+from torch.jit import ScriptModule
 
 from banditsweep.algorithms.kernels.draws import Draws
-from banditsweep.algorithms.models.in_torch.module import Anatomy, built, by_layer
+from banditsweep.algorithms.models.in_torch.anatomy import Anatomy
+from banditsweep.algorithms.models.in_torch.module import built, by_layer
 from banditsweep.algorithms.models.network.architecture import Architecture
 from banditsweep.algorithms.models.network.batch import Batch
 from banditsweep.algorithms.models.network.losses import Loss
@@ -52,7 +55,8 @@ class TorchNetwork(Network):
         else:
             module, self.anatomy = built(architecture, game.seed, name)
             self.module = module.to(self.device)
-        self.learned = {name: self.module.get_parameter(name) for name in self.anatomy.learned}
+        parameters = dict(self.module.named_parameters())
+        self.learned = {name: parameters[name] for name in self.anatomy.learned}
         self._learned = tuple(self.learned.values())
         self._has_dropout = not architecture.own and bool(architecture.settings.dropout)
         self.flat = torch.cat([each.detach().flatten() for each in self.learned.values()])
@@ -66,7 +70,10 @@ class TorchNetwork(Network):
         self.layers = by_layer({name: self.lend(view) for name, view in self.views.items()})
         self._arms = np.arange(game.shape.arms)
         self.is_random, self._submodules = self.anatomy.is_random, list(self.module.modules())
-        self._has_own_modes = any(type(each).train is not nn.Module.train for each in self._submodules)
+        self._has_own_modes = any(
+            type(each).train is not nn.Module.train or isinstance(each, ScriptModule)
+            for each in self._submodules
+        )
         if not leader:
             self.gradient, self.optimizer = torch.zeros_like(self.flat), self._optimizer()
             self.dropout = game.draws(f"{name}/dropout")
@@ -116,27 +123,31 @@ class TorchNetwork(Network):
     def forward(self, inputs: Tensor) -> Tensor:
         """[rows, outputs]"""
         outputs, scale = self.module(inputs), self.architecture.output_scale
-        outputs = outputs if outputs.ndim == 2 else outputs.reshape(len(inputs), 1)
+        outputs = outputs if outputs.ndim == 2 else outputs.reshape(len(inputs), -1)  # it has squeezed them
         return outputs if scale == 1 else scale * outputs
 
     def predict(self, batch: Batch, mean: np.ndarray) -> None:
         with torch.no_grad():
             mean[:] = self.to_host(self.forward(self.inputs(batch))).ravel()
 
+    def _heads(self) -> list[Any]:
+        return [self.module.get_submodule(name) for name in self.anatomy.heads]
+
     def embedding_size(self) -> int:
-        if self.anatomy.head is None:
+        if not self.anatomy.heads:
             raise InputError(
-                "the regression takes the input of its last layer, which must be an nn.Linear that maps "
-                "[n, features] to the outputs. End it with one."
+                "the regression takes the input of its last layer, which must be an nn.Linear that is called "
+                "once, on [n, features]. End it with one."
             )
-        return cast(nn.Linear, self.module.get_submodule(self.anatomy.head)).in_features
+        return sum(head.in_features for head in self._heads())
 
     def embed(self, batch: Batch, hidden: np.ndarray) -> None:
-        given: list[Tensor] = []
-        head = self.module.get_submodule(self.anatomy.head or "")
-        with torch.no_grad(), head.register_forward_pre_hook(lambda _, arguments: given.extend(arguments)):
+        given: dict[nn.Module, Tensor] = {}
+        with torch.no_grad(), ExitStack() as hooks:
+            for head in (heads := self._heads()):
+                hooks.enter_context(head.register_forward_pre_hook(lambda own, x: given.update({own: x[0]})))
             self.module(self.inputs(batch))
-        hidden[: batch.rows] = self.to_host(given[-1])
+        hidden[: batch.rows] = self.to_host(torch.cat([given[head] for head in heads], 1))
 
     def step(self, batch: Batch, rate: float, stored: int) -> None:
         self._train(True, batch.rows)
@@ -156,7 +167,7 @@ class TorchNetwork(Network):
                 )
         finally:
             self._train(False, batch.rows)
-        if isinstance(term, Tensor) and term.requires_grad:
+        if isinstance(term, Tensor):
             ends, slopes = (ends, term), (slopes, None)
         gradients = torch.autograd.grad(ends, self._learned, slopes, materialize_grads=True)
         torch.cat(
@@ -189,7 +200,9 @@ class TorchNetwork(Network):
         return self.loss.mean(batch)
 
     def hidden_weights(self) -> list[Any]:
-        named = {n: view for n, view in self.views.items() if view.ndim > 1 and n not in self.anatomy.in_head}
+        named = {
+            n: view for n, view in self.views.items() if view.ndim > 1 and n not in self.anatomy.last_weights
+        }
         return [self.lend(view).reshape(len(view), -1).T for view in named.values()]
 
     def perturb(self, sigma: float, everything: bool, draws: Draws) -> None:
@@ -225,7 +238,9 @@ class TorchNetwork(Network):
         return super().kept_values() | learning | {f"module.{name}": each for name, each in rest.items()}
 
     def own_objects(self) -> list[Any]:
-        return self._submodules if self.architecture.own else []
+        return [
+            each for each in self._submodules if self.architecture.own and not isinstance(each, ScriptModule)
+        ]
 
     def lent(self) -> list[Any]:
         return [*super().lent(), *self._submodules, *self.module.parameters(), *self.module.buffers()]
