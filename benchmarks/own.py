@@ -25,12 +25,12 @@ def modules(_):
     def cell(rule, name, dataset, rounds):
         time_ours(rule, dataset, 1, 101, network=f"{NETWORKS}:{name}")  # which imports and compiles
         ours = time_ours(rule, dataset, 1, rounds, 3, network=f"{NETWORKS}:{name}").micros
-        plain = time_plain(rule, dataset, rounds, 2, module=getattr(networks, name)).micros
+        plain = time_plain(rule, dataset, rounds, 3, module=getattr(networks, name)).micros
         return f"{ours:,.0f} µs, {plain / ours:.1f}×"
 
     cases = {
         "MLP, Yelp": ("Mlp", YELP, 1500),
-        "MLP, Shuttle": ("Mlp", SHUTTLE, 1500),
+        "MLP, digits": ("Mlp", {"use": "digits"}, 800),
         "CNN, digits": ("Cnn", DIGITS, 800),
         "CNN, MNIST": ("Cnn", MNIST, 300),
     }
@@ -61,9 +61,11 @@ def bandit(options):
         return 1e6 * (time.process_time() - start) / rounds, regret
 
     found = {f"`{use}`": min(ours(use) for _ in range(5)) for use in ("linucb", "ead")}
-    if options.peers:
-        found["Vowpal Wabbit"] = min(
-            time_peer(options.peers, "vowpal_wabbit_calls", problem, rounds)[:2] for _ in range(3)
+    for name, peer in (
+        {"Vowpal Wabbit": "calls", "Its raw bindings": "bindings"}.items() if options.peers else ()
+    ):
+        found[name] = min(
+            time_peer(options.peers, f"vowpal_wabbit_{peer}", problem, rounds)[:2] for _ in range(5)
         )
     theirs = found.get("Vowpal Wabbit", [np.nan])[0]
     rows = [

@@ -35,27 +35,41 @@ def vowpal_wabbit(contexts, rewards):
     return {"seconds": min(times), "regret": regret, "steps": steps}
 
 
-def vowpal_wabbit_calls(contexts, rewards):
-    """A prediction and an update in each round, through its Python interface, at its cheapest.
+def vowpal_wabbit_calls(contexts, rewards, is_raw=False):
+    """A prediction and an update in each round, through its Python interface or the raw bindings below that.
 
     The features are text already, each is parsed once, and the rule is ε-greedy without action features.
     """
+    import pylibvw
     import vowpalwabbit
 
     lines = ["| " + " ".join(f"{i}:{value:.6g}" for i, value in enumerate(row)) for row in contexts]
     arms, table = rewards.shape[1], rewards.tolist()
     tries = np.random.default_rng(0).integers(20 * arms, size=len(lines)).tolist()
-    model = vowpalwabbit.Workspace(f"--cb_explore {arms} --epsilon 0.05 --quiet")
+    model, raw = vowpalwabbit.Workspace(f"--cb_explore {arms} --epsilon 0.05 --quiet"), pylibvw.vw
     regret, start = 0.0, time.process_time()
     for line, paid, tried in zip(lines, table, tries, strict=True):
-        example = model.parse(line)
-        shares = model.predict(example)
+        if is_raw:
+            raw.predict(model, example := pylibvw.example(model, raw.lDefault, line))
+            shares = example.get_action_scores()
+        else:
+            shares = model.predict(example := model.parse(line))
         arm = tried if tried < arms else shares.index(max(shares))
-        example.set_label_string(f"{arm + 1}:{1 - paid[arm]}:{shares[arm]}")
-        model.learn(example)
-        model.finish_example(example)
+        label = f"{arm + 1}:{1 - paid[arm]}:{shares[arm]}"
+        if is_raw:
+            example.set_label_string(model, label, raw.lContextualBandit)
+            raw.learn(model, example)
+            raw._finish_example(model, example)
+        else:
+            example.set_label_string(label)
+            model.learn(example)
+            model.finish_example(example)
         regret += 1 - paid[arm]
     return {"seconds": time.process_time() - start, "regret": regret, "steps": len(lines)}
+
+
+def vowpal_wabbit_bindings(contexts, rewards):
+    return vowpal_wabbit_calls(contexts, rewards, is_raw=True)
 
 
 def coba(contexts, arms):
@@ -147,7 +161,7 @@ def round_by_round(peer, contexts, rewards):
 def main():
     warnings.simplefilter("ignore")
     peers = {each.__name__: partial(round_by_round, each) for each in (coba, mabwiser, calvera)}
-    peers |= {each.__name__: each for each in (vowpal_wabbit, vowpal_wabbit_calls)}
+    peers |= {each.__name__: each for each in (vowpal_wabbit, vowpal_wabbit_calls, vowpal_wabbit_bindings)}
     peer, rounds = peers[sys.argv[1]], np.load(sys.argv[2])
     print(json.dumps(peer(rounds["contexts"], rounds["rewards"])))
 
