@@ -1,16 +1,24 @@
 """The torch network, which `--device cuda` runs."""
 
+from dataclasses import replace
+
 import numpy as np
 import pytest
 import torch
 from torch.overrides import TorchFunctionMode
 
+from banditsweep import Bandit
 from banditsweep.algorithms.models.in_torch.network import TorchNetwork
 from banditsweep.algorithms.registry import NAMES, resolve
+from banditsweep.engine.playing import play
+from banditsweep.engine.recording import sketch
+from banditsweep.engine.trial import Setup, Trial
 from banditsweep.testing import ENCODINGS, Easy
-from tests.algorithms.playing import engine_policy, engine_rounds, learn, run
+from tests.algorithms import nets
+from tests.algorithms.playing import algorithm_of, engine_policy, engine_rounds, learn, run
 
 TORCH_ON_THE_CPU = "cpu:0"  # any device but "cpu" gets the torch network
+NEEDS_GPU = pytest.mark.skipif(not torch.cuda.is_available(), reason="there is no GPU")
 OPTIONS = {
     "steps": 2,
     "train_every": 3,
@@ -60,7 +68,7 @@ def test_autograd_gives_what_the_kernels_give(use, settings, encoding):
     assert_agrees_with_the_compiled_one(use, settings, encoding, TORCH_ON_THE_CPU)
 
 
-@pytest.mark.skipif(not torch.cuda.is_available(), reason="there is no GPU")
+@NEEDS_GPU
 @pytest.mark.parametrize("encoding", ENCODINGS)
 @pytest.mark.parametrize(("use", "settings"), CASES, ids=str)
 def test_a_gpu_gives_what_the_cpu_gives(use, settings, encoding):
@@ -135,3 +143,26 @@ def test_a_round_stays_on_the_device_but_for_its_scores(monkeypatch, use, settin
             learn(policy, round, arm := policy.select(round), paid[arm])
             assert len(fetched) <= 1 or use == "neural_linear"
     assert not watch.strays and policy.gradient_steps() > 0
+
+
+@pytest.mark.parametrize("device", [TORCH_ON_THE_CPU, pytest.param("cuda", marks=NEEDS_GPU)])
+@pytest.mark.parametrize("network", ["mlp", f"{nets.__file__}:Cnn"], ids=["mlp", "cnn"])
+@pytest.mark.parametrize("use", ["eap", "neural_ucb", "ee_net", "dqn", "neural_linear", "lmc_ts"])
+def test_a_policy_goes_on_on_its_device_and_loads_without_one(use, network, device, tmp_path):
+    given = {"network": network, "train_every": 3, "steps": 2, "warmup_pulls": 1}
+    algorithm, problem = algorithm_of(use, given), Easy("shared")
+    whole = Setup(algorithm, algorithm.settings(**given), problem, 40, False, {"parameters": 20}, use, True)
+    short, unbroken = play([Trial("", replace(whole, rounds=20), 0), Trial("", whole, 0)], device)
+    short.seconds = 1000.0
+    [resumed] = play([Trial("", whole, 0, short)], device)
+    assert resumed.seconds > 1000
+    np.testing.assert_array_equal(resumed.arms, unbroken.arms)
+    last = resumed.recordings["parameters"]
+    np.testing.assert_allclose(last.values, unbroken.recordings["parameters"].values, atol=1e-4)
+    (tmp_path / "policy").write_bytes(resumed.policy)
+    bandit = Bandit.load(tmp_path / "policy", trust=True)
+    loaded = bandit._player.policy.parameters()
+    np.testing.assert_allclose(sketch(loaded) if last.sketched else loaded, last.values[-1], atol=1e-5)
+    for _ in range(4):
+        bandit.update(np.ones(5), bandit.select(np.ones(5)), 1.0)
+    assert not np.array_equal(bandit._player.policy.parameters(), loaded)
