@@ -95,6 +95,15 @@ class Problem(ABC):
         return float(sample.min()), float(sample.max())
 
     @cached_property
+    def pays_0_or_1(self) -> bool:
+        """Where nothing says so, by a sample."""
+        return self.shape.one_pays or bool(np.isin(sampled_rewards(self.blocks), (0, 1)).all())
+
+    def in_order(self) -> "Problem | None":
+        """The same with its rows in their stored order, if it has rows."""
+        return None
+
+    @cached_property
     def naming(self) -> str:
         """Hashes what a kept policy holds beyond the `fingerprint`: names of columns, categories and arms."""
         return hash_of(self.preprocessing and self.preprocessing.facts, list(self.arm_names))[:16]

@@ -1,5 +1,6 @@
 """Problems in which a round is a row of a table."""
 
+import copy
 from collections.abc import Iterator, Sequence
 from dataclasses import asdict
 from functools import cached_property
@@ -74,6 +75,8 @@ class Rows(Problem):
     `prepared` holds `features` [rows, features] and either `labels` [rows] or `rewards` [rows, arms].
     """
 
+    is_shuffled = True
+
     def __init__(
         self,
         prepared: Prepared,
@@ -110,6 +113,15 @@ class Rows(Problem):
     def reward_range(self) -> tuple[float, float]:
         return (0.0, 1.0) if self.rewards is None else (float(self.rewards.min()), float(self.rewards.max()))
 
+    @cached_property
+    def pays_0_or_1(self) -> bool:
+        return self.rewards is None or bool(((self.rewards == 0) | (self.rewards == 1)).all())
+
+    def in_order(self) -> Problem:
+        other = copy.copy(self)
+        other.is_shuffled = False
+        return other
+
     def blocks(self, seed: int) -> Iterator[Block]:
         size = self.shape.block_rounds
         waiting = np.empty(0, np.int64)
@@ -123,11 +135,14 @@ class Rows(Problem):
 
     def _order(self, seed: int) -> Iterator[np.ndarray]:
         rng, count = generator(seed, "rows"), len(self.features)
-        first = rng.choice(count, min(count, FIRST_DRAW), replace=False)
-        yield first
-        yield rng.permutation(np.delete(np.arange(count), first))
+        if self.is_shuffled:
+            first = rng.choice(count, min(count, FIRST_DRAW), replace=False)
+            yield first
+            yield rng.permutation(np.delete(np.arange(count), first))
+        else:
+            yield np.arange(count)
         while self.length is None:
-            yield rng.permutation(count)
+            yield rng.permutation(count) if self.is_shuffled else np.arange(count)
 
     def _block(self, rows: np.ndarray) -> Block:
         if self.rewards is not None:
