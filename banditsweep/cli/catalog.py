@@ -24,13 +24,17 @@ def list_(
 
 def init(
     source: Annotated[
-        str, typer.Argument(metavar="PRESET_OR_TABLE", help="A preset, or a CSV, TSV, Excel or Parquet file.")
+        str,
+        typer.Argument(
+            metavar="PRESET_OR_TABLE", help="A preset, or a CSV, Excel, Parquet, ARFF, LIBSVM or npz file."
+        ),
     ],
     out: Annotated[
         Path | None, typer.Option(help="The file to write, or - to print it. By default <name>.toml.")
     ] = None,
     correct_arm: Annotated[
-        str | None, typer.Option(metavar="COLUMN", help="The table's column of right choices.")
+        str | None,
+        typer.Option(metavar="COLUMN", help="The table's column of right choices, one or several a row."),
     ] = None,
     rewards: Annotated[
         list[str] | None, typer.Option(metavar="COLUMN", help="Or a column of rewards, once for each arm.")

@@ -18,7 +18,7 @@ from banditsweep import __version__
 from banditsweep.errors import InputError
 from banditsweep.hashing import cache_folder, file_hash, hash_of, stamp_of
 
-LAYOUT = 3  # raise it when entries gain an array or a fact
+LAYOUT = 4  # raise it when entries gain an array or a fact
 
 
 @dataclass(frozen=True)

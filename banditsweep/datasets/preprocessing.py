@@ -21,7 +21,8 @@ class Preprocessing:
     """
 
     facts: dict[str, Any]
-    arrays: dict[str, np.ndarray]  # `fitted` for the scaling; `mean` and `axes` for principal components
+    # `fitted` for the scaling; `mean` and `axes` for principal components; those of each `reduced` column
+    arrays: dict[str, np.ndarray]
 
     def __call__(self, rows: Any) -> np.ndarray:
         """One raw row as its contexts, or several with a further axis in front."""
@@ -58,11 +59,20 @@ class Preprocessing:
         import pandas as pd
 
         from banditsweep.datasets.reading.grid import plain
-        from banditsweep.datasets.reading.new_rows import features_alike
+        from banditsweep.datasets.reading.new_rows import features_alike, sparse_alike
 
         if isinstance(rows, pd.DataFrame | os.PathLike | str):
-            return features_alike(rows, self.facts)
+            return features_alike(rows, self.facts, self.arrays)
         names = [column["name"] for column in self.facts["columns"]]
+        first, *others = self.facts["columns"]
+        if not others and first.keys() & {"length", "width"} and _is_numeric(rows):
+            shape = np.shape(rows)[:-1]  # the table's one column held vectors, and these are bare ones
+            matrix = rows.reshape(math.prod(shape), -1) if hasattr(rows, "toarray") else np.atleast_2d(rows)
+            if "width" in first:
+                return sparse_alike(matrix, first, self.arrays).reshape(*shape, -1)
+            frame = pd.DataFrame({names[0]: list(matrix)})
+            return features_alike(frame, self.facts, self.arrays).reshape(*shape, -1)
+        rows = rows.toarray() if hasattr(rows, "toarray") else rows
         is_one = _is_named(rows)
         rows = [rows] if is_one else list(rows) if np.iterable(rows) else []
         if rows and all(map(_is_named, rows)):
@@ -76,7 +86,7 @@ class Preprocessing:
                     raise InputError(
                         f"Of rows 0 and {index}, only one has {name!r}. For an empty cell, give None."
                     )
-            features = features_alike(pd.DataFrame(records), self.facts)
+            features = features_alike(pd.DataFrame(records), self.facts, self.arrays)
             return features[0] if is_one else features
         cells = np.array(rows, object)
         if cells.ndim > 2 or cells.shape[-1] != len(names):
@@ -85,7 +95,14 @@ class Preprocessing:
                 f"list of its {len(names)} columns in this order: {', '.join(names)}."
             )
         frame = pd.DataFrame(np.atleast_2d(cells), columns=names).infer_objects()
-        return features_alike(frame, self.facts).reshape(*cells.shape[:-1], -1)
+        return features_alike(frame, self.facts, self.arrays).reshape(*cells.shape[:-1], -1)
+
+
+def _is_numeric(rows: Any) -> bool:
+    try:
+        return hasattr(rows, "toarray") or (not _is_named(rows) and np.asarray(rows, float).ndim in (1, 2))
+    except (TypeError, ValueError):
+        return False
 
 
 def _is_named(row: Any) -> bool:

@@ -19,6 +19,7 @@ _CLASSES = {
     "mnist": "public.classification.Mnist",
     "digits": "public.classification.Digits",
     "breast_cancer": "public.classification.BreastCancer",
+    "openml": "public.openml.OpenML",
     "table": "table.Table",
     "arrays": "arrays.Arrays",
     "yelp": "public.yelp.Yelp",

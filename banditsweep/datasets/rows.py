@@ -13,7 +13,7 @@ from banditsweep.datasets.cache import Prepared
 from banditsweep.datasets.preprocessing import Preprocessing
 from banditsweep.datasets.problem import Block, Encoding, OneContext, Problem, Shape, one_pays
 from banditsweep.datasets.rewards import RewardScale
-from banditsweep.datasets.scaling import Scaling, principal_axes, project, scale
+from banditsweep.datasets.scaling import Hint, Scaling, principal_axes, project, scale
 from banditsweep.errors import InputError
 from banditsweep.seeding import generator
 from banditsweep.settings import setting
@@ -25,6 +25,7 @@ SCALING_HELP = (
 ORDINAL_HELP = "Give a category as its number in alphabetical order, not one-hot"
 # A short run should not pay for shuffling half a million rows, so this many are drawn before the rest.
 FIRST_DRAW = 4_096
+WIDEST = 20_000  # principal components need a matrix of features × features
 
 
 class RowSet(OneContext):
@@ -42,17 +43,22 @@ class RowSet(OneContext):
         payoffs: np.ndarray,
         facts: dict[str, Any],
         raw: dict[str, Any],
-        commonest: Sequence[float] = (),
+        hints: Sequence[Hint] = (),
     ) -> Prepared:
         """For `Rows`, from unscaled [rows, …, features] and either labels or rewards.
 
-        `raw` says how a raw row became these features: see `Preprocessing`. `commonest` is as for `scale`.
+        `raw` says how a raw row became these features: see `Preprocessing`. `hints` are as for `scale`.
         """
         if self.components > features.shape[-1]:
             raise InputError(
                 f"components = {self.components}, but there are only {features.shape[-1]} features."
             )
-        scaled, fitted = scale(features.reshape(-1, features.shape[-1]), self.scaling, commonest)
+        if self.components and features.shape[-1] > WIDEST:
+            raise InputError(
+                f"components takes at most {WIDEST:,} dense features, and there are {features.shape[-1]:,}. "
+                "Drop some, or save them as a sparse file."
+            )
+        scaled, fitted = scale(features.reshape(-1, features.shape[-1]), self.scaling, hints)
         arrays = {"labels" if payoffs.ndim == 1 else "rewards": payoffs, "fitted": fitted}
         if self.components:
             arrays["mean"], arrays["axes"] = axes = principal_axes(scaled, self.components)

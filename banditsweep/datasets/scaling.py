@@ -2,7 +2,7 @@
 
 import math
 from collections.abc import Callable, Sequence
-from typing import Literal
+from typing import Literal, NamedTuple
 
 import numpy as np
 from threadpoolctl import threadpool_limits
@@ -12,23 +12,36 @@ WILD_SHARE, WILD_RANGES = 0.01, 10  # see `tame_range`
 # The bounds of `robust`, in units of asinh. 2.5 is 12 typical distances from the median. A bell-shaped column
 # has an sd of 0.6; one far below that is nearly constant, and is not blown up.
 FARTHEST, LEAST_SD = 2.5, 0.4
+VECTOR_LENGTH = 2.0  # of a typical embedding from their centre, where a column of numbers has an sd of 1
 KNOT_GAP = 0.01  # a new row's normal score is within this of what it would have had in the table
 
 
+class Hint(NamedTuple):
+    """What `robust` has to know of the column that a feature came from."""
+
+    commonest: float = 1.0  # for a one-hot feature, the share of the commonest category
+    unit: float = 0.0  # for one of a vector's, their `joint_unit`
+
+
+def joint_unit(vectors: np.ndarray) -> float:
+    """One divisor for all of [rows, features], which keeps the angles and distances of an embedding."""
+    sample = vectors[:: 1 + len(vectors) // 2_000].astype(float)
+    distances = np.linalg.norm(sample - np.median(sample, axis=0), axis=1)
+    return float(np.median(distances[distances > 0])) / VECTOR_LENGTH if distances.any() else 1.0
+
+
 def scale(
-    features: np.ndarray, scaling: Scaling, commonest: Sequence[float] = ()
+    features: np.ndarray, scaling: Scaling, hints: Sequence[Hint] = ()
 ) -> tuple[np.ndarray, np.ndarray]:
     """Scale [rows, features] in float64 to float32. What has no spread or length becomes 0. Also returns what
     `scale_alike` needs for other rows.
-
-    `commonest` gives, for each one-hot feature, the share of its column's commonest category; for others, 1.
     """
     if scaling not in _BY_COLUMN:
         fitted = np.array(
             [(max(float(features.max()), -float(features.min())) if scaling == "max" else 0) or 1.0]
         )
         return scale_alike(features, scaling, fitted), fitted
-    scaled, shares, fits = np.empty(features.shape, np.float32), iter(commonest), []
+    scaled, hinted, fits = np.empty(features.shape, np.float32), iter(hints), []
     for start in range(0, features.shape[1], 16):  # a cache line of each row at a time
         columns = np.array(features[:, start : start + 16].T, np.float64, order="C")
         for column in columns:
@@ -36,7 +49,9 @@ def scale(
                 column[:], fit = _normal_scores(column)
             else:
                 fit = (
-                    _fit_standard(column) if scaling == "standard" else _fit_robust(column, next(shares, 1.0))
+                    _fit_standard(column)
+                    if scaling == "standard"
+                    else _fit_robust(column, next(hinted, Hint()))
                 )
                 column[:] = _BY_COLUMN[scaling](column, fit)
             fits.append(fit)
@@ -95,14 +110,19 @@ def tame_range(values: np.ndarray, share: float = WILD_SHARE) -> tuple[float, fl
     return float(tame.min()), float(tame.max())
 
 
-def _fit_robust(column: np.ndarray, commonest: float) -> np.ndarray:
+def _fit_robust(column: np.ndarray, hint: Hint) -> np.ndarray:
     low, high = tame_range(column[:, None])
     column = column.clip(low, high)
+    if hint.unit:
+        span = high - low
+        return np.array([low, high, 0, 0, (column.mean() - low) / (span or 1.0), span / hint.unit])
     if ((column == low) | (column == high)).all():
         # To sd 1, a category of one row in 1,000 would stand at 32 and drown the rest. Here the two values
         # are 1 apart, or closer if the category is rare beside the others of its column.
         is_high = column > low
-        return np.array([low, high, 0, 0, is_high.mean(), min(1, 2 * is_high.std() / math.sqrt(commonest))])
+        return np.array(
+            [low, high, 0, 0, is_high.mean(), min(1, 2 * is_high.std() / math.sqrt(hint.commonest))]
+        )
     distances = column - (median := np.median(column))
     unit = 2 * np.median(np.abs(distances[distances != 0]))
     squashed = _squashed(distances, unit)
@@ -114,7 +134,7 @@ def _robust(column: np.ndarray, fit: np.ndarray) -> np.ndarray:
     column = column.clip(low, high)
     if unit:
         return (_squashed(column - median, unit) - mean) / size
-    return ((column - low) / ((high - low) or 1.0) - mean) * size  # it had two values at most
+    return ((column - low) / ((high - low) or 1.0) - mean) * size  # it had two values, or is a vector's
 
 
 def _squashed(distances: np.ndarray, unit: float) -> np.ndarray:

@@ -12,6 +12,15 @@ from banditsweep.datasets.problem import DataSet
 from banditsweep.errors import InputError, suggest
 from banditsweep.settings import setting
 
+LIBSVM = (".svm", ".libsvm")
+COMPRESSIONS = {".gz": "gzip", ".bz2": "bz2", ".zst": "zstd"}
+
+
+def ending_of(source: Any) -> str:
+    """That of a file's format, in lower case; "" for a DataFrame."""
+    path = Path(str(source).lower() if isinstance(source, str | Path) else "")
+    return (path.with_suffix("") if path.suffix in COMPRESSIONS else path).suffix
+
 
 def _path_or_frame(value: Any) -> Any:
     pandas = sys.modules.get("pandas")  # whoever has a DataFrame has imported it

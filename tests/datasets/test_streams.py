@@ -21,7 +21,9 @@ from tests.datasets.streams import load, rounds_of
 NO_FILES = ["digits", "breast_cancer", "wheel", "gaussian", "synthetic"]
 
 
-@pytest.mark.parametrize("use", [name for name in NAMES if name not in ("table", "ratings", "arrays")])
+@pytest.mark.parametrize(
+    "use", [name for name in NAMES if name not in ("table", "ratings", "arrays", "openml")]
+)
 def test_contract(use, request):
     if use not in NO_FILES:
         request.getfixturevalue("real_data")

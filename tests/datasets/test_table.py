@@ -182,7 +182,8 @@ REFUSED = [  # the file, the message, and settings that get past it
         "'dose', row 2, holds 'unknown'",
         {"missing": ["unknown"]},
     ),
-    (with_column("doors", ["2", "4", "5more"] * 20), "row 4, holds '5more'", {"categories": ["doors"]}),
+    (with_column("doors", ["2", "4", "4o"] + ["5"] * 57), "row 4, holds '4o'", {"categories": ["doors"]}),
+    (with_column("dose", ["2", "4.5", "high"] * 20), "row 4, holds 'high'", {"categories": ["dose"]}),
     (
         with_column("ticket", [f"T-{n}" for n in range(60)]),
         "'ticket', row 2, holds 'T-0'.*ID",
@@ -273,7 +274,7 @@ def test_the_starter_entry_drops_ids_and_loads(table, tmp_path):
     assert entry["drop"] == ["column 1", "ticket"]
     assert "'ticket', row 2" in notes[-1]
     assert load(**entry).fingerprint == table(CLEAN).fingerprint
-    with pytest.raises(InputError, match="has neither"):
+    with pytest.raises(InputError, match="Say what pays"):
         table_entry(path, None, None)
 
 

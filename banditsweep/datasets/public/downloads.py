@@ -58,8 +58,11 @@ class RawFile:
             from unlzw3 import unlzw
 
             data = unlzw(data)
-        _compare(hashlib.sha256(data).hexdigest(), self.sha256)
+        self._verify(data)
         return data
+
+    def _verify(self, data: bytes) -> None:
+        _compare(hashlib.sha256(data).hexdigest(), self.sha256)
 
     def _on_disk(self) -> Path | None:
         copies = (folder / (self.name + end) for folder in _folders() for end in ("", *_PACKINGS.values()))
@@ -77,6 +80,8 @@ class RawFile:
             for mirror in self.mirrors:
                 try:
                     good = self._receive(mirror, scratch)
+                except InputError:
+                    raise
                 except _DAMAGE as error:
                     failures.append(f"  {mirror.url}: {error}\n")
                 else:
@@ -96,7 +101,7 @@ class RawFile:
         if mirror.member:
             with zipfile.ZipFile(path) as archive:
                 path = Path(archive.extract(mirror.member, scratch / "unzipped"))
-        if self.sha256:
+        if self.sha256 or not mirror.sha256:
             self._checked(path)
         return path
 

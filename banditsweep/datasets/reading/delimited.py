@@ -4,7 +4,7 @@ import codecs
 import csv
 import io
 from collections.abc import Iterator
-from contextlib import suppress
+from contextlib import contextmanager, suppress
 from itertools import islice
 from pathlib import Path
 
@@ -23,6 +23,7 @@ from banditsweep.datasets.reading.grid import (
     name_all,
     show,
 )
+from banditsweep.datasets.userfile import COMPRESSIONS
 from banditsweep.errors import InputError
 
 HEAD_ROWS = 100
@@ -34,13 +35,34 @@ CHARSETS = ["utf_8", "utf_32", "utf_16", "cp1252"]
 _NAME_CHARSET = 'Save it as UTF-8, or name its character set, as in charset = "cp932".'
 
 
-def read_delimited(path: Path, request: Request) -> Grid:
+def unpacked(path: Path) -> pa.NativeFile:
+    return pa.input_stream(path, COMPRESSIONS.get(path.suffix.lower(), "detect"))
+
+
+@contextmanager
+def _decoding(path: Path, named: str) -> Iterator[str]:
+    """The file's character set, for as long as it is being read."""
     csv.field_size_limit(max(csv.field_size_limit(), BLOCK_BYTES))
-    charset = _charset(path, request.charset)
+    charset = _charset(path, named)
     try:
-        return _read(path, charset, request)
+        yield charset
     except UnicodeError as error:
         raise InputError(f"it is not all {charset} text ({error}). {_NAME_CHARSET}") from None
+
+
+@contextmanager
+def text_of(path: Path, named: str) -> Iterator[io.TextIOWrapper]:
+    with _decoding(path, named) as charset, _opened(path, charset) as text:
+        yield text
+
+
+def _opened(path: Path, charset: str) -> io.TextIOWrapper:
+    return io.TextIOWrapper(unpacked(path), charset.replace("utf-8", "utf-8-sig"), newline="")
+
+
+def read_delimited(path: Path, request: Request) -> Grid:
+    with _decoding(path, request.charset) as charset:
+        return _read(path, charset, request)
 
 
 def _charset(path: Path, named: str) -> str:
@@ -50,7 +72,7 @@ def _charset(path: Path, named: str) -> str:
         except LookupError:
             raise InputError(f"charset = {named!r} is unknown. Use a name such as utf-8 or cp1251.") from None
         return codecs.lookup(named).name
-    with pa.input_stream(path) as stream:
+    with unpacked(path) as stream:
         sample = stream.read(SAMPLE_BYTES)
     if len(sample) == SAMPLE_BYTES:
         sample = sample[: sample.rfind(b"\n")]
@@ -64,7 +86,7 @@ def _records(
     path: Path, charset: str, separator: str, strict: bool = False
 ) -> Iterator[tuple[int, list[str]]]:
     """Each row's cells, and the number of the line that it ends on."""
-    with io.TextIOWrapper(pa.input_stream(path), charset.replace("utf-8", "utf-8-sig"), newline="") as text:
+    with _opened(path, charset) as text:
         reader = csv.reader(text, delimiter=separator[0], skipinitialspace=True, strict=strict)
         for cells in reader:
             yield reader.line_num, cells[:: len(separator)]
@@ -125,7 +147,7 @@ def _body(
     count, line_breaks = 0, False
     try:
         with pyarrow.csv.open_csv(
-            pa.input_stream(path),
+            unpacked(path),
             pyarrow.csv.ReadOptions(
                 use_threads=False,
                 block_size=BLOCK_BYTES,

@@ -5,6 +5,7 @@ import json
 from collections import Counter, defaultdict
 from collections.abc import Iterable, Iterator
 from contextlib import contextmanager
+from importlib import import_module
 from itertools import islice
 from pathlib import Path
 from typing import Any
@@ -12,21 +13,23 @@ from typing import Any
 import numpy as np
 import pyarrow as pa
 
-from banditsweep.datasets.reading.delimited import BLOCK_BYTES, HEAD_ROWS, read_delimited
+from banditsweep.datasets.reading.delimited import BLOCK_BYTES, HEAD_ROWS, read_delimited, unpacked
 from banditsweep.datasets.reading.grid import (
     Column,
     Grid,
     Request,
     distinct,
     find_header,
+    has_lists,
     header_phrase,
     listing,
     name_all,
 )
+from banditsweep.datasets.userfile import LIBSVM, ending_of
 from banditsweep.errors import InputError, suggest
 
 _WORKBOOKS = {".xlsx", ".xlsm", ".xlsb", ".xls", ".ods"}
-_COMPRESSED = {".gz", ".bz2", ".zst"}  # Arrow unpacks these by their ending
+_MODULES = {".arff": "arff", ".npz": "npz"} | dict.fromkeys(LIBSVM, "libsvm")  # slow to import
 
 
 @contextmanager
@@ -42,12 +45,11 @@ def naming(source: Any) -> Iterator[None]:
 
 def read_grid(source: Any, request: Request) -> Grid:
     """The cells of a file or a DataFrame."""
-    ending = ""
-    if isinstance(source, str | Path):
-        source = Path(source)
-        ending = (source.with_suffix("") if source.suffix in _COMPRESSED else source).suffix.lower()
+    ending, source = ending_of(source), Path(source) if isinstance(source, str) else source
+    module = _MODULES.get(ending)
     reader = (
         _frame if not isinstance(source, Path)
+        else getattr(import_module(f"{__package__}.{module}"), f"read_{module}") if module
         else _workbook if ending in _WORKBOOKS
         else _parquet if ending in (".parquet", ".pq")
         else _json_lines if ending in (".json", ".jsonl", ".ndjson")
@@ -57,8 +59,8 @@ def read_grid(source: Any, request: Request) -> Grid:
         raise InputError("it is a zip archive. Unpack it, and name the file inside.")
     if request.sheet and reader is not _workbook:
         raise InputError(f"sheet = {request.sheet!r} is for workbooks only. Remove it.")
-    if request.charset and reader is not read_delimited:
-        raise InputError(f"charset = {request.charset!r} is for CSV and TSV files only. Remove it.")
+    if request.charset and reader is not read_delimited and module not in ("arff", "libsvm"):
+        raise InputError(f"charset = {request.charset!r} is for CSV, TSV and ARFF files only. Remove it.")
     if not request.is_header and reader not in (read_delimited, _workbook):
         raise InputError("header = false is for CSV, TSV and Excel files only. Remove it.")
     try:
@@ -93,7 +95,9 @@ def _from_batches(schema: pa.Schema, batches: Iterable[pa.RecordBatch], how: str
     for batch in batches:
         count += len(batch)
         for parts, cells in zip(chunks, batch.columns, strict=True):
-            parts.append(cells if pa.types.is_floating(cells.type) else distinct(cells))
+            parts.append(
+                cells if pa.types.is_floating(cells.type) or has_lists(cells.type) else distinct(cells)
+            )
     columns = [
         Column.of(name, pa.chunked_array(parts or [pa.nulls(0)]))
         for name, parts in zip(schema.names, chunks, strict=True)
@@ -116,10 +120,10 @@ def _parquet(path: Path, request: Request) -> Grid:
 def _json_lines(path: Path, request: Request) -> Grid:
     import pyarrow.json
 
-    with io.BufferedReader(pa.input_stream(path)) as stream:
+    with io.BufferedReader(unpacked(path)) as stream:
         lines = list(islice(iter(lambda: stream.readline(BLOCK_BYTES), b""), HEAD_ROWS))
     # Arrow skips unwanted fields, such as a review's text, only if it is told the types of the others.
-    votes: dict[str, Counter[type]] = defaultdict(Counter)
+    votes: dict[str, Counter[pa.DataType]] = defaultdict(Counter)
     for number, line in enumerate(lines, 1):
         try:
             fields = json.loads(line.strip() or b"{}").items()
@@ -128,19 +132,22 @@ def _json_lines(path: Path, request: Request) -> Grid:
                 f"line {number} is not a whole JSON object in UTF-8. Save it as JSON Lines, or as CSV."
             ) from None
         for name, value in fields:
-            votes[name][type(value)] += value is not None
-    kinds = {bool: pa.bool_(), int: pa.float64(), float: pa.float64()}
+            votes[name][_json_type(value)] += value not in (None, [])
     schema = pa.schema(
-        (name, kinds.get(seen.most_common(1)[0][0], pa.string()))
-        for name, seen in votes.items()
-        if request.wants(name)
+        (name, seen.most_common(1)[0][0]) for name, seen in votes.items() if request.wants(name)
     )
     with pyarrow.json.open_json(
-        pa.input_stream(path),
+        unpacked(path),
         pyarrow.json.ReadOptions(use_threads=False, block_size=BLOCK_BYTES),
         pyarrow.json.ParseOptions(explicit_schema=schema, unexpected_field_behavior="ignore"),
     ) as reader:
         return _from_batches(schema, reader, "JSON Lines")
+
+
+def _json_type(value: Any) -> pa.DataType:
+    if isinstance(value, list):
+        return pa.list_(_json_type(value[0] if value else ""))
+    return {bool: pa.bool_(), int: pa.float64(), float: pa.float64()}.get(type(value), pa.string())
 
 
 def _workbook(path: Path, request: Request) -> Grid:

@@ -2,7 +2,7 @@
 
 import re
 import unicodedata
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from functools import cached_property
 from typing import Self
@@ -34,9 +34,13 @@ class Column:
     name: str
     values: pa.Array  # text as saved, or floats
     codes: np.ndarray
+    is_nominal: bool = False  # the file declares it to be categories
 
     @classmethod
-    def of(cls, name: str, cells: pa.ChunkedArray) -> Self:
+    def of(cls, name: str, cells: pa.ChunkedArray) -> "Column":
+        if has_lists(cells.type):
+            lists = cells.cast(pa.large_list(cells.type.value_type)).combine_chunks()
+            return Lists(name, lists, np.arange(len(cells), dtype=np.int32))
         if pa.types.is_floating(cells.type):
             return cls(name, cells.cast(pa.float64()).combine_chunks(), np.arange(len(cells), dtype=np.int32))
         if not pa.types.is_dictionary(cells.type):
@@ -74,6 +78,28 @@ class Column:
         return int(flagged[self.codes].argmax()) if self.counts[flagged].any() else None
 
 
+class Lists(Column):
+    """A column whose `values` are lists of numbers."""
+
+    @cached_property
+    def text(self) -> pa.Array:
+        return pa.array([str(cell or "") for cell in self.values.to_pylist()], pa.string())
+
+    @cached_property
+    def empty(self) -> np.ndarray:
+        return as_numpy(pc.list_value_length(self.values).fill_null(0)) == 0
+
+    def cell(self, index: int) -> str:
+        return str(self.values[int(self.codes[index])].as_py() or "")
+
+
+def has_lists(kind: pa.DataType) -> bool:
+    """Of numbers."""
+    return isinstance(kind, pa.ListType | pa.LargeListType | pa.FixedSizeListType) and (
+        pa.types.is_floating(kind.value_type) or pa.types.is_integer(kind.value_type)
+    )
+
+
 def distinct(cells: pa.Array) -> pa.DictionaryArray:
     """Cells of any type, as numbered distinct texts."""
     try:
@@ -93,10 +119,18 @@ class Grid:
     rows: np.ndarray  # each row's number as a spreadsheet would show it
     how: list[str] = field(default_factory=list)  # phrases on how it was read
     points_are_decimal: bool = True  # False where the format is usual beside decimal commas
+    usual_answer: str = ""  # the column that holds the right arm by the format's custom
+
+    @cached_property
+    def _by_name(self) -> dict[str, list[Column]]:
+        named: dict[str, list[Column]] = {}
+        for column in self.columns:
+            named.setdefault(plain(column.name), []).append(column)
+        return named
 
     def column(self, name: str, key: str) -> Column:
         """The column that the setting `key` calls `name`."""
-        found = [column for column in self.columns if plain(column.name) == plain(name)]
+        found = self._by_name.get(plain(name), [])
         if len(found) > 1:
             found = [column for column in found if column.name == name] or found
         if len(found) > 1:
@@ -132,6 +166,9 @@ class Request:
     wants: Callable[[str], bool] = lambda name: True  # whether to keep a column
     charset: str = ""
     sheet: str = ""
+    # For a `plain` name, the setting that has it; for those of a kept policy's table, "feature"
+    roles: Mapping[str, str] = field(default_factory=dict)
+    reduces: bool = False  # whether `components` is set
 
 
 def find_header(rows: Sequence[Sequence[str]], request: Request) -> tuple[bool, int, list[str]]:

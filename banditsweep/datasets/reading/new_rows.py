@@ -8,26 +8,29 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
+from banditsweep.datasets.reading.encoding import filled
 from banditsweep.datasets.reading.features import loosely, tidy
 from banditsweep.datasets.reading.formats import naming, read_grid
 from banditsweep.datasets.reading.grid import Column, Grid, Request, listing, plain
+from banditsweep.datasets.reading.matrices import as_lists, as_matrix
 from banditsweep.datasets.reading.numbers import NO_VALUE, by_row, decimal_mark, parse
-from banditsweep.datasets.reading.tables import filled, with_missing
+from banditsweep.datasets.reading.tables import with_missing
 from banditsweep.datasets.rows import encode_categories
 from banditsweep.errors import InputError
 
 _TRUTHS = {"true": 1.0, "false": 0.0}
 
 
-def features_alike(source: Any, raw: dict[str, Any]) -> np.ndarray:
-    """[rows, features] from a DataFrame or a file. `raw` is what `prepare_table` noted."""
+def features_alike(source: Any, raw: dict[str, Any], arrays: dict[str, np.ndarray]) -> np.ndarray:
+    """[rows, features] from a DataFrame or a file. `raw` and `arrays` are what `Encoder` noted."""
     names = [read["name"] for read in raw["columns"]]
     if isinstance(source, pd.DataFrame):
         grid = read_grid(_with_the_mark(_named(source, names, raw), raw["decimal"]), Request(lambda _: True))
-        return _features(grid, raw, raw["decimal"])
+        return _features(grid, raw, arrays, raw["decimal"])
     with naming(source):
         wanted = set(map(plain, names))
-        grid = read_grid(source, Request(None if raw["unnamed"] else lambda cells: bool(wanted & cells)))
+        is_header = None if raw["unnamed"] else lambda cells: bool(wanted & cells)
+        grid = read_grid(source, Request(is_header, roles=dict.fromkeys(wanted, "feature")))
         if raw["unnamed"]:
             named = zip(grid.columns, _by_place(len(grid.columns), names, raw), strict=True)
             grid = replace(grid, columns=[replace(column, name=name) for column, name in named])
@@ -35,25 +38,56 @@ def features_alike(source: Any, raw: dict[str, Any]) -> np.ndarray:
         numbers = [
             grid.column(read["name"], "The policy's table") for read in raw["columns"] if "median" in read
         ]
-        return _features(grid, raw, decimal_mark(grid, numbers, "", usual=raw["decimal"]))
+        return _features(grid, raw, arrays, decimal_mark(grid, numbers, "", usual=raw["decimal"]))
 
 
-def _features(grid: Grid, raw: dict[str, Any], mark: str) -> np.ndarray:
+def _features(grid: Grid, raw: dict[str, Any], arrays: dict[str, np.ndarray], mark: str) -> np.ndarray:
     grid, parts = with_missing(grid, raw["missing"]), []
     for read in raw["columns"]:
         column = grid.column(read["name"], "The policy's table")
         if "median" in read:
-            parts += filled(by_row(grid, column, parse(column, mark), "Correct or empty it."), read)
-            continue
-        codes = _places(column, read["categories"], raw["spelling"])[column.codes]
-        if (codes < 0).any():
-            known = listing([repr(name) for name in read["categories"]])
-            unknown = f"{grid.at(column, int(codes.argmin()))}, but the policy's table had only {known}."
-            if raw["ordinal"]:
-                raise InputError(f"{unknown} Use one of those.")
-            warnings.warn(f"{unknown} It counts as none of them.", stacklevel=6)
-        parts.append(encode_categories(codes, len(read["categories"]), raw["ordinal"]))
+            parts.append(filled(by_row(grid, column, parse(column, mark), "Correct or empty it."), read))
+        elif "categories" in read:
+            parts.append(_categories(grid, column, read["categories"], raw))
+        elif "reduced" in read:
+            from banditsweep.datasets.reading.reduction import matrix_of
+
+            parts.append(_reduced(matrix_of(column), read, arrays))
+        elif lists := as_lists(column):
+            parts.append(as_matrix(grid, lists, read["length"]))
+        else:
+            raise InputError(f"{grid.at(column, 0)}, but the policy's table had lists of numbers there.")
     return np.hstack(parts, dtype=np.float64)
+
+
+def sparse_alike(rows: Any, read: dict[str, Any], arrays: dict[str, np.ndarray]) -> np.ndarray:
+    """From a matrix, sparse or not, where the table was one that stayed sparse."""
+    from scipy import sparse
+
+    given = sparse.csr_array(rows, dtype=float)
+    if given.shape[1] != read["width"] or not np.isfinite(given.data).all():
+        raise InputError(f"A raw row of this policy is {read['width']:,} finite numbers; got {given.shape}.")
+    return _reduced(
+        sparse.hstack([sparse.csr_array((given.shape[0], read["first"])), given], "csr"), read, arrays
+    )
+
+
+def _reduced(matrix: Any, read: dict[str, Any], arrays: dict[str, np.ndarray]) -> np.ndarray:
+    from banditsweep.datasets.reading.reduction import reduced
+
+    fitted = {name: arrays[read["reduced"] + name] for name in ("kept", "weights", "axes")}
+    return reduced(matrix, fitted, is_text="width" not in read)
+
+
+def _categories(grid: Grid, column: Column, names: list[str], raw: dict[str, Any]) -> np.ndarray:
+    codes = _places(column, names, raw["spelling"])[column.codes]
+    if (codes < 0).any():
+        known = listing([repr(name) for name in names])
+        unknown = f"{grid.at(column, int(codes.argmin()))}, but the policy's table had only {known}."
+        if raw["ordinal"]:
+            raise InputError(f"{unknown} Use one of those.")
+        warnings.warn(f"{unknown} It counts as none of them.", stacklevel=7)
+    return encode_categories(codes, len(names), raw["ordinal"])
 
 
 def _by_place(width: int, names: list[str], raw: dict[str, Any]) -> list[str]:
@@ -91,7 +125,7 @@ def _with_the_mark(frame: pd.DataFrame, mark: str) -> pd.DataFrame:
 
 def _places(column: Column, names: list[str], spelling: str) -> np.ndarray:
     """Of each of its values among `names`; −1 for none. pandas may have made 007 a 7, and NA empty."""
-    key = str if spelling == "exact" else loosely
+    key = str if spelling == "exact" or len(set(map(loosely, names))) < len(names) else loosely
     places, by_value = {key(name): place for place, name in enumerate(names)}, defaultdict(list)
     for place, name in enumerate(names):
         by_value[_value(name)].append(place)

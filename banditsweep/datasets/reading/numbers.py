@@ -6,7 +6,7 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from banditsweep.datasets.reading.grid import Column, Grid, as_numpy
+from banditsweep.datasets.reading.grid import Column, Grid, Lists, as_numpy
 from banditsweep.errors import InputError
 
 NO_VALUE = ["na", "n/a", "n.a.", "nan", "null", "<na>", "#n/a", "?", "\\n"]
@@ -36,7 +36,7 @@ def decimal_mark(grid: Grid, columns: Sequence[Column], stated: str, usual: str 
         return stated
     votes, doubtful = {".": 0, ",": 0}, ""
     for column in columns:
-        if column.typed:
+        if column.typed or isinstance(column, Lists):
             continue
         marked = np.flatnonzero(_matches(column.text, r"\d[.,]\d") & (column.counts > 0))[:2_000]
         text = _bare(column.text.take(marked))

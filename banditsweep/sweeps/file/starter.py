@@ -48,11 +48,6 @@ def starter(
         )
     if not path.is_file():
         raise InputError(f"{source!r} is neither a table's file nor a preset. {suggest(source, presets())}")
-    if bool(correct_arm) == bool(rewards):
-        raise InputError(
-            f"Say what pays in {source}: either --correct-arm COLUMN, the column of each row's right choice, "
-            "or --rewards COLUMN once for each arm."
-        )
     try:
         entry, notes = table_entry(path, correct_arm, rewards, settings)
     except InputError as error:
