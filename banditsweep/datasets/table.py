@@ -1,6 +1,5 @@
 """The user's own table."""
 
-from collections.abc import Callable
 from typing import Any, Literal, Self
 
 from pydantic import model_validator
@@ -81,13 +80,10 @@ class Table(Tabular, UserFile):
             )
         return self
 
-    def load(self, check: Callable[[], object] = lambda: None) -> Rows:
-        """`check` is called before the file is read, and not if the cache has it."""
-
+    def load(self) -> Rows:
         def prepare() -> Prepared:
             from banditsweep.datasets.reading.tables import prepare_table
 
-            check()
             return prepare_table(self)
 
         prepared = self._cached(self._fingerprint(without=("path", "encoding", "repeat")), prepare)

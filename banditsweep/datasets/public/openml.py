@@ -6,6 +6,7 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
+from banditsweep.datasets.cache import Prepared, cached
 from banditsweep.datasets.problem import Problem
 from banditsweep.datasets.public.downloads import Mirror, RawFile
 from banditsweep.datasets.table import ANSWERS, Table, Tabular
@@ -51,6 +52,11 @@ class _Reply(RawFile):
 class _Arff(RawFile):
     md5: str
 
+    def checked_path(self) -> Path:
+        path = self.locate()
+        cached([self.md5], lambda _: Prepared({}, {"bytes": len(self.contents(path))}), [path])  # only once
+        return path
+
     def _verify(self, data: bytes) -> None:
         if (found := hashlib.md5(data, usedforsecurity=False).hexdigest()) != self.md5:
             raise ValueError(f"its MD5 is {found}, not {self.md5}")
@@ -76,24 +82,20 @@ class OpenML(Tabular):
         return list(self._files())
 
     def load(self) -> Problem:
+        from banditsweep.datasets.reading.grid import plain
+
         description, features, data = self._files()
         about, columns = description.read(), features.read()["feature"]
         settings = {name: value for name, value in self if name != "id"}
         if not any(settings[key] for key in ANSWERS):
             settings |= self._target([each for each in columns if each["is_target"] == "true"], about["name"])
-        from banditsweep.datasets.reading.grid import plain
-
         named = {plain(name) for names in self.model_copy(update=settings).roles().values() for name in names}
-        settings["drop"] = self.drop + (
-            ignored := [
-                each["name"]
-                for each in columns
-                if "true" in (each["is_ignore"], each["is_row_identifier"])
-                and plain(each["name"]) not in named
-            ]
-        )
-        path = data.locate()
-        problem = Table(path=str(path), **settings).load(check=lambda: data.contents(path))
+        marked = [
+            each["name"] for each in columns if "true" in (each["is_ignore"], each["is_row_identifier"])
+        ]
+        ignored = [name for name in marked if plain(name) not in named]
+        settings["drop"] = self.drop + ignored
+        problem = Table(path=str(data.checked_path()), **settings).load()
         status = f", which is {about['status']}" if about.get("status", "active") != "active" else ""
         problem.notes[:0] = [
             f"OpenML's {about['name']!r}{status}.",
@@ -106,7 +108,7 @@ class OpenML(Tabular):
         names = [each["name"] for each in targets]
         if not names:
             raise InputError(f"OpenML's {title!r} has no default target. Name a column in correct_arm.")
-        if any(each["data_type"] == "numeric" for each in targets):
+        if any(each["data_type"] not in ("nominal", "string") for each in targets):
             raise InputError(
                 f"OpenML's {title!r} is for regression: its target, {names[0]!r}, is numeric. "
                 "Choose another id; or, if those values are classes or payoffs, set correct_arm or rewards."

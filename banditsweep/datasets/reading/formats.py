@@ -114,7 +114,8 @@ def _parquet(path: Path, request: Request) -> Grid:
             f for f in file.schema_arrow if request.wants(f.name) and not f.name.startswith("__index_level_")
         ]
         schema = pa.schema(fields)
-        return _from_batches(schema, file.iter_batches(1 << 20, columns=schema.names), "Parquet")
+        rows = 1 << (10 if any(has_lists(field.type) for field in fields) else 20)  # of a batch
+        return _from_batches(schema, file.iter_batches(rows, columns=schema.names), "Parquet")
 
 
 def _json_lines(path: Path, request: Request) -> Grid:

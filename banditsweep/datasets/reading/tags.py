@@ -15,6 +15,7 @@ from banditsweep.errors import InputError
 USUAL, UNUSUAL = "|;,", "\n/+ "  # the latter separate only where `separator` says so
 _BRACKETS = re.compile(r"[\[({](.*)[\])}]", re.DOTALL)
 _QUOTED = re.compile(r"""'(?:\\.|[^'\\])*'|"(?:\\.|[^"\\])*["]""")
+SAMPLE = 5_000  # distinct cells, by which a `correct_arm` is judged
 NONE = r"^([\[\](){}\s,;|]*|set\(\))$"
 
 
@@ -47,15 +48,16 @@ def several(column: Column) -> tuple[bool, str]:
     """Whether a `correct_arm` column surely lists several arms; and a cell that may, if there is one."""
     if isinstance(column, Lists):
         return True, show(column.cell(0))
-    texts = [] if column.typed else _texts(column)
+    counts = column.counts[:SAMPLE]
+    texts = [] if column.typed else _texts(column, SAMPLE)
     lists = _bracketed(texts, "")
     if lists is not None and not any(text[0] + text[-1] in ("(]", "[)") for text in texts if text):  # bins
         for text in (text for text, tags in zip(texts, lists, strict=True) if len(tags) > 1):
-            return _recombine(lists, column.counts), show(text)
+            return _recombine(lists, counts), show(text)
     for mark in USUAL + UNUSUAL if lists is None else "":
         lists = _split(texts, mark)
         varies = len({len(tags) for tags in lists if tags}) > 1
-        recombines = varies and _recombine(lists, column.counts)
+        recombines = varies and _recombine(lists, counts)
         if example := next((text for text in texts if mark in text and (recombines or mark in USUAL)), ""):
             are_decimals = all(re.fullmatch(r"(-?\d+(,\d+)?)?", text) for text in texts)
             if mark != " " or max(map(len, lists)) > 2:  # "red" beside "dark red" is too usual to mention
@@ -63,9 +65,10 @@ def several(column: Column) -> tuple[bool, str]:
     return False, ""
 
 
-def _texts(column: Column) -> list[str]:
+def _texts(column: Column, most: int | None = None) -> list[str]:
     """Without those of rows that were skipped."""
-    return [text if count else "" for text, count in zip(column.text.to_pylist(), column.counts, strict=True)]
+    texts, counts = column.text[:most].to_pylist(), column.counts[:most]
+    return [text if count else "" for text, count in zip(texts, counts, strict=True)]
 
 
 def _split(texts: list[str], mark: str) -> list[list[str]]:
@@ -100,7 +103,7 @@ def _recombine(lists: list[list[str]], counts: np.ndarray) -> bool:
         for tags, count in zip(lists, counts, strict=True)
         if len(tags) > 1
     ]
-    return bool(votes) and sum(votes) >= 0
+    return bool(votes and sum(votes) >= 0)
 
 
 def _are_separable(lists: list[list[str]], counts: np.ndarray) -> bool:
