@@ -19,6 +19,7 @@ class VariantSpec(TypedDict):
     revision: str
     caveats: list[str]  # why regret on this problem may not measure learning
     arms: int
+    choose: int  # of them, in a round
     rounds: int  # after any cut to the length of the data
     dataset_settings: dict[str, Any]  # all of them, defaults included
     settings: dict[str, Any]  # likewise; the tuned ones are absent until there is a winner
@@ -50,6 +51,7 @@ class StudySpec(TypedDict):
     dataset: str
     algorithm: str
     arms: int
+    choose: int
     dataset_settings: dict[str, Any]
     settings: dict[str, Any]  # the ones that are not searched
     dataset_axes: list[str]

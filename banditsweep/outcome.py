@@ -35,8 +35,8 @@ class Outcome:
     update_seconds: float | None = None
     gradient_steps: int | None = None  # unknown for a plain class
     compiled: bool = True  # else it ran in the Python loop, whose time is not comparable
-    arms: np.ndarray | None = None  # int32 [rounds]
-    rewards: np.ndarray | None = None  # float32 [rounds], as received
+    arms: np.ndarray | None = None  # int32 [rounds × choose]: each round's, best first
+    rewards: np.ndarray | None = None  # float32, of each of those, as observed
     regrets: np.ndarray | None = None  # float32 [rounds], from expected rewards
     recordings: dict[str, Recording] = field(default_factory=dict)
     inputs: Inputs | None = None  # where the user's code ran

@@ -197,12 +197,13 @@ class NeuralAlgorithm(Algorithm):
         shape = game.shape
         if settings.loss == "softmax" and not shape.one_pays:
             raise InputError(
-                'loss = "softmax" needs exactly one arm to pay in each round. Use loss = "squared" here.'
+                'loss = "softmax" needs exactly one arm to pay in each round, with no flip or reward_noise. '
+                'Use loss = "squared" here.'
             )
         if settings.loss == "logistic" and not (shape.unit_rewards or settings.reward_scale):
             raise InputError(
-                'loss = "logistic" needs rewards between 0 and 1. Use loss = "squared" here, or set '
-                "reward_scale to the largest reward."
+                'loss = "logistic" needs rewards between 0 and 1, which noise can carry them past. Use '
+                'loss = "squared" here, or set reward_scale to the largest reward.'
             )
         if settings.own_network:
             eager = settings.model_copy(update={"train_every": 1, "early_rounds": 0, "steps": 1})

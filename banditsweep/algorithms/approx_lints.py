@@ -8,4 +8,4 @@ class ApproxLinTS(LinTS):
     Source: the benchmark.
     """
 
-    model = DiagonalRidge
+    regression = DiagonalRidge

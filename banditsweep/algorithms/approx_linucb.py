@@ -8,4 +8,4 @@ class ApproxLinUCB(LinUCB):
     Source: the benchmark. A round costs d operations for each arm in place of d².
     """
 
-    model = DiagonalRidge
+    regression = DiagonalRidge

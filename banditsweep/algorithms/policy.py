@@ -5,7 +5,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from banditsweep.algorithms.kernels.arrays import Flags, Floats2, Integers
+from banditsweep.algorithms.kernels.arrays import Arms, Flags, Floats2, Integers
 from banditsweep.algorithms.kernels.compiler import inline
 from banditsweep.algorithms.kernels.draws import Draws
 from banditsweep.algorithms.kernels.part import Part, compiled
@@ -68,8 +68,9 @@ class Policy(Part):
         """Returns whether it needs a call of `catch_up` before anything else."""
         raise NotImplementedError
 
-    def select_several(self, round: Round, count: int) -> list[int]:
-        """So many different arms, best first."""
+    @compiled
+    def select_several(self, round: Round, arms: Arms) -> int:
+        """Fill `arms` with different ones, best first. Returns the last, or `DIVERGED`."""
         raise NotImplementedError
 
     def expected(self, round: Round) -> np.ndarray:

@@ -2,19 +2,19 @@
 
 from abc import abstractmethod
 from collections.abc import Iterator
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
+from itertools import starmap
 from typing import Literal
 
 import numpy as np
 
+from banditsweep.datasets.conditions import MAX_REWARD, NOISE_HELP
 from banditsweep.datasets.problem import MAX_ARMS, Block, DataSet, OneContext, Problem, Shape
 from banditsweep.errors import InputError
 from banditsweep.seeding import generator
 from banditsweep.settings import setting
 
 Draws = Iterator[tuple[np.ndarray, np.ndarray]]  # contexts and expected rewards, as in `Block`
-NOISE_HELP = "Standard deviation of the Gaussian noise on a reward"
-MAX_REWARD = 1e30  # rewards are float32
 
 
 class Generated(DataSet):
@@ -38,19 +38,19 @@ class Stream(Problem):
     fingerprint: str
 
     def blocks(self, seed: int) -> Iterator[Block]:
-        return with_noise(
-            self.source.draw(generator(seed, "rounds"), self.shape.block_rounds), self.source.noise, seed
-        )
+        draws = self.source.draw(generator(seed, "rounds"), self.shape.block_rounds)
+        return with_noise(starmap(Block, draws), self.source.noise, generator(seed, "reward noise"))
 
 
-def with_noise(draws: Draws, noise: float, seed: int) -> Iterator[Block]:
+def with_noise(blocks: Iterator[Block], noise: float, rng: np.random.Generator) -> Iterator[Block]:
     """Add Gaussian noise from a stream of its own, so that `noise` leaves the rounds as they are."""
-    rng = generator(seed, "reward noise")
-    for contexts, expected in draws:
-        rewards = None
+    for block in blocks:
         if noise:
-            rewards = expected + noise * _normals(rng, expected.shape).astype(expected.dtype, copy=False)
-        yield Block(contexts, expected, rewards)
+            paid = block.paid
+            block = replace(
+                block, rewards=paid + noise * _normals(rng, paid.shape).astype(paid.dtype, copy=False)
+            )
+        yield block
 
 
 def _normals(rng: np.random.Generator, shape: tuple[int, ...]) -> np.ndarray:

@@ -7,18 +7,20 @@ from collections.abc import Callable, Collection, Iterator, Sequence
 from dataclasses import dataclass
 from functools import cached_property, lru_cache
 from itertools import islice
-from typing import ClassVar, Literal
+from typing import Any, ClassVar, Literal
 
 import numpy as np
 
+from banditsweep.datasets.conditions import Conditions
 from banditsweep.datasets.preprocessing import Preprocessing
 from banditsweep.datasets.public.downloads import RawFile
 from banditsweep.datasets.rewards import RewardScale
 from banditsweep.hashing import hash_of
 from banditsweep.plugins import Plugin
-from banditsweep.settings import Settings, setting
+from banditsweep.settings import setting
 
 Encoding = Literal["disjoint", "shared", "per_arm"]
+ENCODING_HELP = "disjoint: the context in its arm's block of a long vector; shared: an output for each arm"
 MAX_ARMS = 1_000
 SAMPLE_SEEDS = range(2**63, 2**63 + 8)  # their rewards stand for the problem's; no trial can have them
 
@@ -37,6 +39,8 @@ class Shape:
     items: int = 0  # how many things take turns as arms; 0 where an arm's place is its identity
     one_pays: bool = False  # in every round exactly one arm pays 1 and the others 0
     unit_rewards: bool = False  # every reward lies in [0, 1], or can be rescaled to
+    choose: int = 1  # arms played in a round
+    has_offers: bool = False  # in some rounds, not every arm can be played
 
     @property
     def contexts(self) -> int:
@@ -58,6 +62,12 @@ class Block:
     expected: np.ndarray  # [rounds, arms]; float32, but float64 where the problem has a `reward_scale`
     rewards: np.ndarray | None = None  # likewise, with noise; None where they equal `expected`
     items: np.ndarray | None = None  # integers [rounds, arms] below `Shape.items`, where that is not 0
+    offered: np.ndarray | None = None  # bool [rounds, arms], where the shape `has_offers`
+    due: np.ndarray | None = None  # int64 [rounds]: the round after whose choice its rewards arrive, if late
+
+    @property
+    def paid(self) -> np.ndarray:
+        return self.expected if self.rewards is None else self.rewards
 
 
 def one_pays(paying: np.ndarray, arms: int) -> np.ndarray:
@@ -81,6 +91,12 @@ class Problem(ABC):
     reward_scale: RewardScale | None = None  # where rewards come in the user's own units
     preprocessing: Preprocessing | None = None  # where contexts are made from raw rows
     arm_names: Sequence[str] = ()
+    conditions = Conditions()  # those laid over its `base`
+
+    @property
+    def base(self) -> "Problem":
+        """What holds the data. Problems that differ only in their conditions share it."""
+        return self
 
     @abstractmethod
     def blocks(self, seed: int) -> Iterator[Block]:
@@ -119,18 +135,30 @@ class Problem(ABC):
 
 def sampled_rewards(blocks_of: Callable[[int], Iterator[Block]]) -> np.ndarray:
     """[rounds, arms]"""
-    blocks = [block for seed in SAMPLE_SEEDS for block in islice(blocks_of(seed), 2)]
-    return np.concatenate([each.expected if each.rewards is None else each.rewards for each in blocks])
+    return np.concatenate([block.paid for block in sampled_blocks(blocks_of)])
 
 
-class DataSet(Settings):
+def sampled_blocks(blocks_of: Callable[[int], Iterator[Block]]) -> Iterator[Block]:
+    return (block for seed in SAMPLE_SEEDS for block in islice(blocks_of(seed), 2))
+
+
+class DataSet(Conditions):
     """A problem's settings, and the way to load it. The docstring is its entry in `list` and the docs."""
 
     revision: ClassVar[int] = 1  # raise it when the same settings would give other rounds
 
     @abstractmethod
     def load(self) -> Problem:
-        """Read, download or set up the data. Raises `InputError`."""
+        """Read, download or set up the data, with no conditions laid over it. Raises `InputError`."""
+
+    def _own_names(self) -> Collection[str]:
+        """Of conditions, those that it takes as settings of its own."""
+        return ()
+
+    def used(self) -> dict[str, Any]:
+        """Less the conditions, which `load` does not read."""
+        laid_over = conditions_of(self)
+        return {name: value for name, value in self.unreplaced_values().items() if name not in laid_over}
 
     def files(self) -> list[RawFile]:
         """The public files that it reads, for `banditsweep fetch`."""
@@ -143,10 +171,14 @@ class DataSet(Settings):
         return hashlib.sha256(text.encode()).hexdigest()
 
 
+def conditions_of(dataset: DataSet) -> dict[str, Any]:
+    """The values of those that are to be laid over its problem."""
+    return {
+        name: getattr(dataset, name) for name in Conditions.model_fields if name not in dataset._own_names()
+    }
+
+
 class OneContext(DataSet):
     """A problem whose rounds have one context for all arms."""
 
-    encoding: Literal["disjoint", "shared"] = setting(
-        "disjoint",
-        "disjoint: the context in its arm's block of a long vector; shared: an output for each arm",
-    )
+    encoding: Literal["disjoint", "shared"] = setting("disjoint", ENCODING_HELP)

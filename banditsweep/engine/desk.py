@@ -24,6 +24,7 @@ class Desk(Part):
     offered: Flags
     decisions: int
     rewards: int
+    owed: int  # arms that were chosen, and have had no reward yet
     needs_round: bool
 
     def __init__(self, policy: Policy, shape: Shape) -> None:
@@ -38,11 +39,11 @@ class Desk(Part):
         return _next_round(self)
 
     @compiled
-    def begin(self) -> bool:
-        """Make `contexts` a decision's, if they are finite."""
+    def begin(self, choose: int) -> bool:
+        """Make `contexts` those of a decision on so many arms, if they are finite."""
         if not _is_finite(self.contexts):
             return False
-        self.decisions = max(self.decisions, self.rewards) + 1
+        self.decisions, self.owed = self.decisions + 1, self.owed + choose
         for row in range(len(self.contexts)):
             copy(self.selected[row], self.contexts[row])
         return True
@@ -50,12 +51,12 @@ class Desk(Part):
     @compiled
     def select(self) -> int:
         round = _next_round(self)
-        return self.policy.select(round) if self.begin() else NOT_FINITE
+        return self.policy.select(round) if self.begin(1) else NOT_FINITE
 
     @compiled
     def update(self, arm: int, reward: float, has_round: bool) -> int:
         """Of `played`, within `contexts` if it `has_round`."""
-        contexts, number = self.contexts if has_round else self.played, max(self.decisions, self.rewards + 1)
+        contexts = self.contexts if has_round else self.played
         if not _is_finite(contexts):
             return NOT_FINITE
         if not has_round and len(self.selected) > 1:  # the latest decision's will do, if this is its reward
@@ -66,8 +67,10 @@ class Desk(Part):
                 contexts = self.selected
             elif self.needs_round:
                 return NEEDS_ROUND
-        self.rewards += 1
-        return self.policy.update(Round(number, contexts, self.items, self.offered), arm, reward)
+        # A reward that came without a `select` stands for a decision too.
+        self.decisions += self.owed == 0
+        self.rewards, self.owed = self.rewards + 1, max(self.owed - 1, 0)
+        return self.policy.update(Round(self.decisions, contexts, self.items, self.offered), arm, reward)
 
     @compiled
     def tally(self, draws: int, shares: Doubles) -> None:
@@ -80,8 +83,7 @@ class Desk(Part):
 
 @inline
 def _next_round(desk: Desk) -> Round:
-    """A reward that came without a `select` stands for a decision too."""
-    return Round(max(desk.decisions, desk.rewards) + 1, desk.contexts, desk.items, desk.offered)
+    return Round(desk.decisions + 1, desk.contexts, desk.items, desk.offered)
 
 
 @inline

@@ -18,6 +18,8 @@ class Rounds(NamedTuple):
 
     contexts: np.ndarray  # float32 [rounds, arms or 1, features]
     items: np.ndarray  # int64 [rounds, arms or 0]
+    offered: np.ndarray  # bool [rounds, arms or 0]
+    due: np.ndarray  # int64 [rounds]; or empty, where a round has one reward and it comes at once
     expected: np.ndarray  # float64 [rounds, arms]
     paid: np.ndarray
 
@@ -51,14 +53,19 @@ class Feed:
 
 
 def _checked(problem: Problem, seed: int) -> Iterator[Rounds]:
-    shape = problem.shape
+    shape, done = problem.shape, 0
     for block in problem.blocks(seed):
         size = len(block.expected)
+        offered = np.empty(0, bool) if block.offered is None else np.ascontiguousarray(block.offered, bool)
+        due = np.arange(done + 1, done + 1 + size * (shape.choose > 1)) if block.due is None else block.due
+        done += size
         expected = np.ascontiguousarray(block.expected, float).reshape(size, shape.arms)
         items = np.empty(0, int) if block.items is None else np.ascontiguousarray(block.items, int)
         yield Rounds(
             np.ascontiguousarray(block.contexts, np.float32).reshape(size, shape.contexts, shape.features),
             items.reshape(size, shape.arms if shape.items else 0),
+            offered.reshape(size, shape.arms * shape.has_offers),
+            due,
             expected,
             expected
             if block.rewards is None

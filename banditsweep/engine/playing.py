@@ -8,12 +8,14 @@ import numpy as np
 
 from banditsweep.algorithms.kernels.part import link
 from banditsweep.algorithms.kernels.system import clock
-from banditsweep.algorithms.policy import Game, Policy
-from banditsweep.engine.feed import Feed
-from banditsweep.engine.loop import GpuLoop, Loop, Scorer
+from banditsweep.algorithms.policy import Game, Policy, Round
+from banditsweep.engine.feed import Feed, Rounds
+from banditsweep.engine.loop import GpuLoop, Loop
+from banditsweep.engine.pending import Pending
 from banditsweep.engine.recipe import Recipe
 from banditsweep.engine.recording import Recorder
 from banditsweep.engine.saving import Keeper, Saved
+from banditsweep.engine.scorer import Scorer
 from banditsweep.engine.trial import Setup, Trial
 from banditsweep.errors import InputError
 from banditsweep.outcome import Outcome
@@ -86,31 +88,35 @@ def _stretches(trial: Trial, feed: Feed, device: str) -> Iterator[int | Outcome]
     algorithm, problem, total = setup.algorithm, setup.problem, setup.rounds
     game = algorithm.game(problem, total, trial.seed, device)
     policy, keeper, shorter = _started(trial, game)
-    policy.make_room(total)
-    loop = (Loop if device == "cpu" else GpuLoop)(policy, times_selects=setup.solo)
-    arms, scorer, recorder = np.empty(total, np.int32), Scorer(total), Recorder(setup.record, total)
-    done, stretch, seconds, first = 0, STRETCH_GROWTH, 0.0, 0
+    choose, pending = game.shape.choose, Pending(game.shape, policy.needs_whole_round, total)
+    policy.make_room(total * choose)
+    loop = (Loop if device == "cpu" else GpuLoop)(policy, pending, times_selects=setup.solo)
+    arms, scorer = np.empty((total, choose), np.int32), Scorer(total, choose)
+    recorder = Recorder(setup.record, total)
+    done, stretch, seconds, first, owed = 0, STRETCH_GROWTH, 0.0, 0, 0
     if shorter and shorter.arms is not None:
-        done = loop.decisions = len(shorter.arms)
-        arms[:done], seconds, loop.select_seconds = (
-            shorter.arms,
-            shorter.seconds or 0.0,
-            shorter.select_seconds or 0.0,
-        )
+        done = loop.decisions = len(shorter.arms) // choose
+        arms[:done] = shorter.arms.reshape(done, choose)
+        seconds, loop.select_seconds = shorter.seconds or 0.0, shorter.select_seconds or 0.0
         recorder.go_on(shorter.recordings, done)
     link()
     now = clock if device == "cpu" else loop.now
-    for contexts, items, expected, paid in feed:
+    for rounds in feed:
+        contexts, items, offered, due, expected, paid = rounds
         last = min(total, first + len(paid))
         rewards = np.ascontiguousarray(
             algorithm.as_learned(paid, problem.reward_scale, setup.settings), float
         )
+        if len(due):
+            pending.make_room(max(first, done) + 1, due)
+            _send_again(pending, rounds, rewards, arms[first : min(done, last)], first, done)
+            owed += choose * int(np.count_nonzero(due[: last - first] > total))
         while done < last:
             at, stop, start = done - first, min(last, done + stretch, recorder.due), now()
-            loop.play(contexts[at:], items[at:], rewards[at:], arms[done:stop])
-            if loop.is_waiting:
-                loop.is_waiting = False
+            loop.play(contexts[at:], items[at:], offered[at:], due[at:], rewards[at:], arms[done:stop])
+            while loop.is_waiting:
                 policy.catch_up()
+                loop.is_waiting = loop.deliver(loop.decisions)
             spent, done = now() - start, loop.decisions
             if loop.has_diverged:
                 yield _diverged(done)
@@ -120,7 +126,7 @@ def _stretches(trial: Trial, feed: Feed, device: str) -> Iterator[int | Outcome]
                 recorder.take(policy, done)
             if done < total:
                 yield done
-        scorer.add(first, arms[first:last], expected, paid)
+        scorer.add(first, arms[first:last], offered, expected, paid)
         if (first := last) == total:
             break
     else:
@@ -135,17 +141,26 @@ def _stretches(trial: Trial, feed: Feed, device: str) -> Iterator[int | Outcome]
         update_seconds=seconds - loop.select_seconds if setup.solo else None,
         compiled=loop.is_compiled,
         gradient_steps=policy.gradient_steps(),
-        arms=arms,
+        arms=arms.ravel(),
         rewards=scorer.rewards,
         regrets=scorer.regrets,
         recordings=recorder.recordings,
-        policy=_saved(setup, game, keeper) if keeper and setup.saves else None,
+        policy=_saved(setup, game, keeper, owed) if keeper and setup.saves else None,
     )
 
 
-def _saved(setup: Setup, game: Game, keeper: Keeper) -> bytes | None:
+def _send_again(
+    pending: Pending, rounds: Rounds, rewards: np.ndarray, arms: np.ndarray, first: int, done: int
+) -> None:
+    """Of the rounds that a shorter trial played, those whose rewards were on their way after its last."""
+    for index in np.flatnonzero(rounds.due[: len(arms)] > done).tolist() if len(arms) else ():
+        round = Round(first + index + 1, rounds.contexts[index], rounds.items[index], rounds.offered[index])
+        pending.add(round, arms[index], rewards[index], rounds.due[index])
+
+
+def _saved(setup: Setup, game: Game, keeper: Keeper, owed: int) -> bytes | None:
     try:
-        saved = keeper.save(setup.rounds, setup.rounds)
+        saved = keeper.save(setup.rounds, setup.rounds * game.shape.choose - owed, owed)
     except Unsaveable as error:
         if setup.keeps_policy:
             raise InputError(f"keep_policies cannot keep it: {error}") from None

@@ -24,7 +24,8 @@ class Saved:
     """Each dict holds JSON values and arrays."""
 
     state: State
-    counts: dict[str, Any]  # `decisions` made and `rewards` learned from, and a `Bandit`'s latest `contexts`
+    # `decisions` made, `rewards` learned from and those still `owed`, and a `Bandit`'s latest `contexts`
+    counts: dict[str, Any]
     own: dict[str, Any] = field(default_factory=dict)  # of the user's code: what it changed, as a pickle
     recipe: dict[str, Any] = field(default_factory=dict)  # see `Recipe`; a search's trials need none
 
@@ -88,15 +89,16 @@ class Keeper:
         objects = policy.own_objects()
         self.policy, self.own = policy, OwnState(objects, policy.lent()) if objects else None
 
-    def save(self, decisions: int, rewards: int) -> Saved:
+    def save(self, decisions: int, rewards: int, owed: int) -> Saved:
         """Raises `Unsaveable`."""
         own = {**self.own.dump()._asdict(), "generators": generator_states()} if self.own else {}
-        return Saved(state_of(self.policy), {"decisions": decisions, "rewards": rewards}, own)
+        return Saved(state_of(self.policy), {"decisions": decisions, "rewards": rewards, "owed": owed}, own)
 
     def restore(self, saved: Saved) -> None:
         """This unpickles, if the policy runs the user's code."""
         if not all(
-            type(count := saved.counts[name]) is int and count >= 0 for name in ("decisions", "rewards")
+            type(count := saved.counts[name]) is int and count >= 0
+            for name in ("decisions", "rewards", "owed")
         ):
             raise Misfit(f"a count of {count!r}")
         if self.own:

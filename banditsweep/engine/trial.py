@@ -4,6 +4,7 @@ from dataclasses import dataclass
 
 from banditsweep.algorithms.algorithm import Algorithm
 from banditsweep.datasets.problem import Problem
+from banditsweep.engine.pending import Pending
 from banditsweep.engine.recording import recorded_numbers
 from banditsweep.outcome import Outcome
 from banditsweep.plugins import Plugin
@@ -44,7 +45,8 @@ class Setup:
         return self.algorithm.imports_under(self.settings)
 
     def policy_bytes(self) -> int:
-        return self.algorithm.bytes_needed(self.settings, self.problem.shape, self.rounds)
+        shape = self.problem.shape
+        return self.algorithm.bytes_needed(self.settings, shape, self.rounds * shape.choose)
 
     @property
     def plugins(self) -> list[Plugin]:
@@ -55,7 +57,10 @@ class Setup:
         """Roughly, for one trial. Raises `InputError` if it would record too much."""
         shape = self.problem.shape
         block = 16 * shape.block_rounds * (shape.features * shape.contexts + 4 * shape.arms)
-        results = 32 * self.rounds + 8 * recorded_numbers(self.record, self.rounds)
+        results = (8 + 24 * shape.choose) * self.rounds + 8 * recorded_numbers(self.record, self.rounds)
+        conditions = self.problem.conditions
+        if waiting := min(conditions.delay + conditions.batch - 1, self.rounds):
+            block += Pending.bytes_needed(shape, waiting, self.algorithm.has_network)
         return (3 if self.saves else 1) * self.policy_bytes() + block + results
 
 

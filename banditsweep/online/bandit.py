@@ -138,8 +138,10 @@ class Bandit:
         with self._player.playing(available, items):
             if count > (offered := desk.offered.sum() or self._arms):
                 raise InputError(f"choose = {count} is more than the {offered} arms on offer.")
-            arms = self._player.policy.select_several(desk.next_round(), count)
-            desk.begin()
+            chosen = np.empty(count, np.int32)
+            last = self._player.policy.select_several(desk.next_round(), chosen)
+            desk.begin(count)
+        arms = [last] if last == DIVERGED else chosen.tolist()
         return self._checked(arms)[0] if choose is None else self._checked(arms)
 
     def update(

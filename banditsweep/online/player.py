@@ -38,7 +38,8 @@ class Player:
             self._keeper, self.desk = Keeper(self.policy), Desk(self.policy, game.shape)
             if saved:
                 self._keeper.restore(saved)
-                self.desk.decisions, self.desk.rewards = saved.counts["decisions"], saved.counts["rewards"]
+                for name in ("decisions", "rewards", "owed"):
+                    setattr(self.desk, name, saved.counts[name])
                 self.desk.selected[...] = saved.counts.get("contexts", np.nan)
             self._generators = generator_states() if self.is_isolated else {}
 
@@ -60,7 +61,7 @@ class Player:
         desk = self.desk
         try:
             with self._isolation():
-                saved = self._keeper.save(desk.decisions, desk.rewards)
+                saved = self._keeper.save(desk.decisions, desk.rewards, desk.owed)
         except Unsaveable as error:
             raise InputError(f"{self.recipe.algorithm.use} cannot be saved or copied: {error}") from None
         counts = saved.counts | {"contexts": desk.selected}

@@ -5,13 +5,22 @@ from pathlib import Path
 from banditsweep.algorithms.policy import Game, Round
 from banditsweep.algorithms.registry import resolve, with_networks
 from banditsweep.datasets import registry
+from banditsweep.datasets.conditioned import check, under
+from banditsweep.datasets.conditions import Conditions
+from banditsweep.datasets.problem import conditions_of
 from banditsweep.engine.feed import Feed
 from banditsweep.engine.playing import play
 from banditsweep.engine.trial import Setup, Trial
 
 
 def load(name, **settings):
-    return registry.resolve(name, Path())(**settings).load()
+    dataset = registry.resolve(name, Path())(**settings)
+    return conditioned(dataset.load(), **conditions_of(dataset))
+
+
+def conditioned(problem, **conditions):
+    check(Conditions(**conditions), problem)
+    return under(Conditions(**conditions), problem)
 
 
 def algorithm_of(use, *settings):
@@ -39,9 +48,10 @@ def engine_policy(use, settings, shape, seed=0, rounds=100, device="cpu"):
 
 def engine_rounds(problem, seed, count):
     """Each round, with what its arms pay."""
-    rounds = (each for block in Feed(problem, seed, False) for each in zip(*block, strict=True))
-    for number, (contexts, items, _, paid) in zip(range(1, count + 1), rounds, strict=False):
-        yield Round(number, contexts, items), paid
+    blocks = ((b.contexts, b.items, b.offered, b.paid) for b in Feed(problem, seed, False))
+    rounds = (each for block in blocks for each in zip(*block, strict=True))
+    for number, (*given, paid) in zip(range(1, count + 1), rounds, strict=False):
+        yield Round(number, *given), paid
 
 
 def learn(policy, round, arm, reward):

@@ -9,7 +9,7 @@ from banditsweep.algorithms.policy import Round
 from banditsweep.datasets.problem import Block, Problem, Shape
 from banditsweep.testing import ENCODINGS, Easy
 from benchmarks.plain import rounds_of
-from tests.algorithms.playing import engine_policy, engine_rounds, learn, load, run
+from tests.algorithms.playing import conditioned, engine_policy, engine_rounds, learn, load, run
 
 
 def regrets(use, problem, rounds, seeds=5, **settings):
@@ -169,3 +169,46 @@ def test_noisy_mean_plays_the_sample_mean_plus_scheduled_noise(schedule):
         assert arm == np.argmax(means + sigma * noise.astype(float))
         learn(policy, round, arm, paid[arm])
         history[arm].append(paid[arm])
+
+
+class Wild(Problem):
+    """Features of very different sizes, with now and then a huge row."""
+
+    shape = Shape(2, 4, "disjoint")
+
+    def blocks(self, seed):
+        rng = np.random.default_rng(seed)
+        while True:
+            sizes = np.where(rng.random((256, 1)) < 0.01, 1e4, 1) * [1e3, 1, 1, 1e-3]
+            yield Block((sizes * rng.normal(size=(256, 4))).astype(np.float32), rng.random((256, 2)))
+
+
+@pytest.mark.parametrize("use", ["linucb", "approx_linucb"])
+@pytest.mark.parametrize(
+    ("discount", "window"), [(0.99, 0), (0.5, 0), (1.0, 1), (1.0, 40), (0.98, 60), (1.0, 10**9)]
+)
+@pytest.mark.parametrize("name", ["disjoint", "per_arm", "wild"])
+def test_forgetting_matches_a_weighted_regression(use, discount, window, name):
+    problem, rounds = Wild() if name == "wild" else Easy(name), 3000
+    policy = engine_policy(use, {"discount": discount, "window": window}, problem.shape, rounds=rounds)
+    explicit, samples = Explicit(problem.shape, 1.0, True, use != "linucb"), []
+    for round, paid in engine_rounds(problem, 0, rounds):
+        learn(policy, round, arm := policy.select(round), paid[arm])
+        samples.append((explicit.rows(round.contexts)[arm], paid[arm]))
+    rows, rewards = map(np.array, zip(*samples[-window:], strict=True))
+    weighted = rows.T * discount ** np.arange(len(rows))[::-1]
+    assert 0.9 <= policy.model.faded <= 1
+    explicit.design = policy.model.faded * explicit.design + weighted @ rows
+    explicit.moment = weighted @ rewards
+    for context, *_ in rounds_of(problem, 1, 3):
+        mean, covariance = explicit.posterior(context)
+        np.testing.assert_allclose(
+            scores_for(policy, context), mean + np.sqrt(np.diag(covariance)), rtol=1e-4, atol=1e-8
+        )
+
+
+@pytest.mark.parametrize("forgetting", [{"discount": 0.995}, {"window": 300}])
+@pytest.mark.parametrize("use", ["linucb", "lints"])
+def test_forgetting_helps_under_drift(use, forgetting):
+    problem = conditioned(Easy("disjoint"), drift="abrupt", drift_every=2000)
+    assert regrets(use, problem, 10_000, **forgetting).mean() < 0.6 * regrets(use, problem, 10_000).mean()

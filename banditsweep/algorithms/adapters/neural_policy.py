@@ -11,7 +11,7 @@ from banditsweep.algorithms.models.gradient_variance import with_variance
 from banditsweep.algorithms.models.means import Pulls
 from banditsweep.algorithms.models.neural import Neural
 from banditsweep.algorithms.models.settings import ModelSettings
-from banditsweep.algorithms.policy import Game, Round
+from banditsweep.algorithms.policy import EVERY_ARM, Game, Round
 from banditsweep.algorithms.rules.greedy import Greedy
 
 
@@ -27,6 +27,7 @@ class NeuralPolicy:
         round: The current round, from 1.
         arms: Their number.
         pulls: [arms], how often each of this round's arms has been pulled.
+        on_offer: [arms], whether each can be played in this round. The others' scores are passed over.
         played_pulls: In `target` and `after_fit`: the played arm's count, this pull included.
         variance: [arms], NeuralUCB's s². Set `uses_variance = True` to have it computed; a setting named
             `ridge` is its prior, which is otherwise 1.
@@ -47,6 +48,7 @@ class NeuralPolicy:
         )
         self.xp, self._given = model.network.library, model.network.from_host
         self._pulls, self._played_pulls, self._items = Pulls(game.shape), 0, np.zeros(0, int)
+        self._offered = EVERY_ARM
         self._draws = Streams()
 
     def scores(self, predicted: Any) -> Any:
@@ -78,6 +80,10 @@ class NeuralPolicy:
     def pulls(self) -> Any:
         counts = self._pulls.counts
         return self._given((counts[self._items] if self._pulls.by_item else counts).astype(float))
+
+    @property
+    def on_offer(self) -> Any:
+        return self._given(self._offered.astype(float) if len(self._offered) else np.ones(self.arms)) > 0
 
     @property
     def played_pulls(self) -> Any:
@@ -124,6 +130,10 @@ class HookedRule(Greedy):
         ridge = getattr(hooks.settings, "ridge", 1.0)
         super().__init__(with_variance(model, ridge) if hooks.uses_variance else model, model.game)
         self.hooks, self.network = hooks, model.network
+        self._learns_by_variance, self._estimated = (
+            hooks.uses_variance and any(overrides(type(hooks), hook) for hook in ("target", "after_fit")),
+            b"",
+        )
         self._parameters = [part for layer in self.network.layers for part in layer if part is not None]
         if isinstance(model, _Stepped):
             model.hook = self._after_step
@@ -162,10 +172,9 @@ class HookedRule(Greedy):
 
     def select(self, round: Round) -> int:
         hooks, scores, network = self.hooks, self.scores, self.network
-        hooks.round, hooks._items = round.number, round.items
+        hooks.round, hooks._items, hooks._offered = round.number, round.items, round.offered
         if hooks.uses_variance:
-            self.model.estimate(round, scores)
-            hooks.variance = network.from_host(self.model.deviation**2)
+            self._estimate(round)
         else:
             self.model.predict(round, scores)
         own = network.to_host(hooks.scores(network.from_host(scores.copy())))
@@ -176,13 +185,21 @@ class HookedRule(Greedy):
         scores[:] = own
         return self.choice.arm(round, scores)
 
+    def _estimate(self, round: Round) -> None:
+        self.model.estimate(round, self.scores)
+        self.hooks.variance = self.network.from_host(self.model.deviation**2)
+        self._estimated = round.contexts.tobytes() if self._learns_by_variance else b""
+
+    @property
+    def needs_whole_round(self) -> bool:  # type: ignore[override]
+        return self._learns_by_variance or super().needs_whole_round
+
     def update(self, round: Round, arm: int, reward: float) -> bool:
-        hooks = self.hooks
-        hooks.round, hooks._items, hooks._played_pulls = (
-            round.number,
-            round.items,
-            hooks._pulls.add(round, arm),
-        )
+        hooks, arm = self.hooks, int(arm)
+        if self._learns_by_variance and round.contexts.tobytes() != self._estimated:
+            self._estimate(round)  # the reward is late, and `variance` is another round's
+        hooks.round, hooks._items, hooks._offered = round.number, round.items, round.offered
+        hooks._played_pulls = hooks._pulls.add(round, arm)
         target = _one_number(hooks.target(arm, self.network.as_number(reward)), "target()")
         if self.model.observe(round, arm, target):
             hooks.after_fit(arm)

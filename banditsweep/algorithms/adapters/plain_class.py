@@ -2,7 +2,7 @@
 
 import inspect
 import operator
-from collections.abc import Mapping
+from collections.abc import Collection, Mapping
 from types import SimpleNamespace
 from typing import Any
 
@@ -19,6 +19,20 @@ GIVEN = ("arms", "features", "rng", *IF_NAMED)
 
 def arguments_of(function: Any) -> Mapping[str, inspect.Parameter]:
     return inspect.signature(function).parameters
+
+
+def check_select(kind: type, named: Collection[str], has_offers: bool, choose: int) -> None:
+    """Raises `InputError` unless the arguments that its `select` has `named` let it play such rounds."""
+    if has_offers and "available" not in named:
+        raise InputError(
+            f"Not every arm is on offer, and {kind.__name__}.select() takes no `available`. Give it an "
+            "argument of that name, which gets a bool for each arm."
+        )
+    if choose > 1 and "choose" not in named:
+        raise InputError(
+            f"A round plays {choose} arms, and {kind.__name__}.select() takes no `choose`. Give it an "
+            "argument of that name, and return a list of so many."
+        )
 
 
 class PlainPolicy(Policy):
@@ -58,23 +72,25 @@ class PlainPolicy(Policy):
 
     def select(self, round: Round) -> int:
         if self._named or len(round.offered):
-            return self.select_several(round, 1)[0]
+            return self._chosen(round, 1)[0]
         return self._checked(self._holder.own.select(self._rows(round)), round)
 
-    def select_several(self, round: Round, count: int) -> list[int]:
-        own, offered = self._holder.own, offer_of(round, self._arms)
-        for name, is_needed in (("available", not offered.all()), ("choose", count > 1)):
-            if is_needed and name not in self._named:
-                raise InputError(
-                    f"{type(own).__name__}.select() takes no `{name}`. Give it an argument of that name."
-                )
-        given = {"available": offered.copy(), "choose": count}
-        choice = own.select(self._rows(round), **{name: given[name] for name in self._named})
-        arms = [self._checked(each, round) for each in (choice if np.ndim(choice) else [choice])]
-        if len(set(arms)) != count or len(arms) != count or not offered[arms].all():
-            raise self._fault(
-                choice, round, f"{count} of the arms on offer, {np.flatnonzero(offered).tolist()}"
-            )
+    def select_several(self, round: Round, arms: np.ndarray) -> int:
+        arms[:] = chosen = self._chosen(round, len(arms))
+        return chosen[-1]
+
+    def _chosen(self, round: Round, count: int) -> list[int]:
+        own, offered, named = self._holder.own, round.offered, self._named
+        check_select(type(own), named, "available" not in named and not offered.all(), count)
+        given: dict[str, Any] = {"choose": count} if "choose" in named else {}
+        if "available" in named:
+            given["available"] = offer_of(round, self._arms)
+        choice = own.select(self._rows(round), **given)
+        several = choice.tolist() if hasattr(choice, "tolist") else choice
+        arms = [self._checked(each, round) for each in (several if np.iterable(several) else [several])]
+        if not len(set(arms)) == len(arms) == count or (len(offered) and not all(map(offered.item, arms))):
+            on_offer = np.flatnonzero(offer_of(round, self._arms)).tolist()
+            raise self._fault(choice, round, f"{count} of the arms on offer, {on_offer}")
         return arms
 
     def _checked(self, choice: Any, round: Round) -> int:
@@ -100,7 +116,7 @@ class PlainPolicy(Policy):
             context[arm * self._block : (arm + 1) * self._block] = given[0]
         else:
             context = given[arm if len(given) > 1 else 0].copy()
-        self._holder.own.update(context, arm, float(reward))
+        self._holder.own.update(context, int(arm), float(reward))
         return False
 
     def expected(self, round: Round) -> np.ndarray:

@@ -10,7 +10,7 @@ from typing import Any
 import numpy as np
 
 from banditsweep.algorithms.adapters.neural_policy import HookedRule, NeuralPolicy, overrides
-from banditsweep.algorithms.adapters.plain_class import GIVEN, PlainPolicy, arguments_of
+from banditsweep.algorithms.adapters.plain_class import GIVEN, PlainPolicy, arguments_of, check_select
 from banditsweep.algorithms.algorithm import Algorithm, NeuralAlgorithm, play_made_up_rounds
 from banditsweep.algorithms.models.neural import Neural
 from banditsweep.algorithms.policy import Game, Policy
@@ -130,6 +130,8 @@ class OwnClass(_Own):
                 'would be equal. Set encoding = "disjoint" on the data set; or, if it tells arms apart by '
                 "their numbers, add an argument `encoding` to its __init__."
             )
+        kind = self.plugin.load()
+        check_select(kind, arguments_of(kind.select), game.shape.has_offers, game.shape.choose)
         super().check(settings, game)
 
     def compose(self, settings: Any, game: Game) -> Policy:

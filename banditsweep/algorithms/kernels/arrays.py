@@ -14,6 +14,8 @@ Doubles2 = Annotated[np.ndarray, types.float64[:, ::1]]
 Integers = Annotated[np.ndarray, types.int64[::1]]
 Flags = Annotated[np.ndarray, types.boolean[::1]]
 Arms = Annotated[np.ndarray, types.int32[::1]]  # as they are stored
+Arms2 = Annotated[np.ndarray, types.int32[:, ::1]]
+Flags2 = Annotated[np.ndarray, types.boolean[:, ::1]]
 Integers2 = Annotated[np.ndarray, types.int64[:, ::1]]
 # Slices and transposes
 FloatsView = Annotated[np.ndarray, types.float32[:, :]]

@@ -65,7 +65,7 @@ class Array:
         self.shape, self.strides = (
             cgutils.unpack_tuple(builder, each) for each in (array.shape, array.strides)
         )
-        self.bytes = kind.dtype.bitwidth // 8
+        self.bytes = context.get_abi_sizeof(self.item)
         self.lanes = VECTOR_BYTES // self.bytes
         self.vector = ir.VectorType(self.item, self.lanes)
 

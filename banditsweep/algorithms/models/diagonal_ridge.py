@@ -5,17 +5,17 @@ import math
 import numpy as np
 
 from banditsweep.algorithms.kernels.arrays import Doubles, Doubles2, Floats, zeros
+from banditsweep.algorithms.kernels.compiler import inline
 from banditsweep.algorithms.kernels.draws import Draws
 from banditsweep.algorithms.kernels.part import compiled
 from banditsweep.algorithms.kernels.vectors import dot
-from banditsweep.algorithms.models.model import Model, draw_each_arm, row_of
-from banditsweep.algorithms.models.ridge import heads_of
+from banditsweep.algorithms.models.model import draw_each_arm, row_of
+from banditsweep.algorithms.models.regression import Regression, heads_of
 from banditsweep.algorithms.policy import Round
 from banditsweep.datasets.problem import Shape
 
 
-class DiagonalRidge(Model):
-    features: int
+class DiagonalRidge(Regression):
     theta: Doubles2  # [heads, size]; the last is the intercept's, if there is one
     inverse: Doubles2  # of A's diagonal, likewise
     squares: Doubles2  # [arms, features], of the contexts
@@ -25,8 +25,9 @@ class DiagonalRidge(Model):
 
     def __init__(self, shape: Shape, ridge: float, intercept: bool) -> None:
         self.features, size = shape.features, shape.features + intercept
-        self.theta = np.zeros((heads_of(shape), size))
-        self.inverse = np.full((heads_of(shape), size), 1 / ridge)
+        self.heads, self.ridge = heads_of(shape), ridge
+        self.theta = np.zeros((self.heads, size))
+        self.inverse = np.full((self.heads, size), 1 / ridge)
         self.squares, self.deviation = np.zeros((shape.arms, shape.features)), np.zeros(shape.arms)
         self.drawn_theta, self.noise = np.zeros(size), zeros(size)
 
@@ -63,15 +64,34 @@ class DiagonalRidge(Model):
 
     @compiled
     def observe(self, round: Round, arm: int, reward: float) -> bool:
-        head = arm if len(self.theta) > 1 else 0
-        context, features = round.contexts[row_of(round, arm)], self.features
-        theta, inverse = self.theta[head], self.inverse[head]
-        for index in range(len(theta)):
-            x = np.float64(context[index]) if index < features else 1.0
-            shrink = 1 / (1 + inverse[index] * x * x)
-            theta[index] = (theta[index] + inverse[index] * reward * x) * shrink
-            inverse[index] *= shrink
+        _add(self, arm if self.heads > 1 else 0, round.contexts[row_of(round, arm)], reward, 1.0)
         return True
+
+    @compiled
+    def add(self, head: int, context: Floats, reward: float, weight: float) -> float:
+        if weight >= 0:
+            _add(self, head, context, reward, weight)
+            return 1.0
+        least, inverse = 1.0, self.inverse[head]
+        for index in range(len(inverse)):
+            x = np.float64(context[index]) if index < self.features else 1.0
+            least = min(least, 1 + weight * inverse[index] * x * x)
+        if least > 0:
+            _add(self, head, context, reward, weight)
+        return least
+
+    @compiled
+    def fade(self, share: float) -> None:
+        for head in range(self.heads):
+            theta, inverse = self.theta[head], self.inverse[head]
+            for index in range(len(theta)):
+                shrink = 1 / (share + (1 - share) * self.ridge * inverse[index])
+                theta[index] *= share * shrink
+                inverse[index] *= shrink
+
+    @compiled
+    def clear(self, head: int) -> None:
+        self.theta[head], self.inverse[head] = 0, 1 / self.ridge
 
     def parameters(self) -> np.ndarray:
         return self.theta.ravel()
@@ -82,3 +102,13 @@ class DiagonalRidge(Model):
     @staticmethod
     def bytes_needed(shape: Shape) -> int:
         return 24 * (shape.features + 1) * (shape.arms + 1)
+
+
+@inline
+def _add(model: DiagonalRidge, head: int, context: np.ndarray, reward: float, weight: float) -> None:
+    theta, inverse, features = model.theta[head], model.inverse[head], model.features
+    for index in range(len(theta)):
+        x = np.float64(context[index]) if index < features else 1.0
+        shrink = 1 / (1 + weight * inverse[index] * x * x)
+        theta[index] = (theta[index] + weight * inverse[index] * reward * x) * shrink
+        inverse[index] *= shrink

@@ -5,33 +5,23 @@ import math
 import numpy as np
 
 from banditsweep.algorithms.kernels.arrays import Doubles, Doubles2, Floats, Integers, padded, zeros
+from banditsweep.algorithms.kernels.compiler import inline
 from banditsweep.algorithms.kernels.draws import Draws
+from banditsweep.algorithms.kernels.memory import copy
 from banditsweep.algorithms.kernels.part import compiled
 from banditsweep.algorithms.kernels.products import DoubleProducts
 from banditsweep.algorithms.kernels.vectors import add_scaled, dot
-from banditsweep.algorithms.models.model import Model, draw_each_arm, row_of
+from banditsweep.algorithms.models.model import draw_each_arm, row_of
+from banditsweep.algorithms.models.regression import Regression, heads_of
 from banditsweep.algorithms.policy import Round
 from banditsweep.datasets.problem import Shape
-from banditsweep.settings import Settings, setting
 
 
-class LinearSettings(Settings):
-    ridge: float = setting(1.0, "The design matrix A starts at ridge · I", gt=0, search=[0.1, 1.0, 10.0])
-    intercept: bool = setting(True, "Append a constant 1 to the context")
-
-
-def heads_of(shape: Shape) -> int:
-    """A regression for each arm where arms are classes, and one for all where each brings its own context."""
-    return 1 if shape.encoding == "per_arm" else shape.arms
-
-
-class Ridge(Model):
+class Ridge(Regression):
     """Keeps a square root R of the inverse design matrix, A⁻¹ = RᵀR, by Potter's update. Then
     xᵀA⁻¹x = ‖Rx‖² cannot turn negative on badly scaled features, and Rᵀξ is a draw from N(0, A⁻¹).
     """
 
-    features: int
-    heads: int
     # Row j has, for each head in turn, column j of R and then θⱼ. So xᵀ times it is each head's Rx and θᵀx.
     table: Doubles2  # [size, heads × stride]
     rows: Doubles2  # [arms, size]: the contexts, with any intercept
@@ -45,7 +35,7 @@ class Ridge(Model):
 
     def __init__(self, shape: Shape, ridge: float, intercept: bool) -> None:
         self.features, self.heads = features, heads = shape.features, heads_of(shape)
-        size = features + intercept
+        self.ridge, size = ridge, features + intercept
         stride = padded(size + 1, np.float64)
         self.table = zeros(size, heads * stride, dtype=np.float64)
         self.by_head = self.table.reshape(size, heads, stride)
@@ -100,24 +90,32 @@ class Ridge(Model):
 
     @compiled
     def observe(self, round: Round, arm: int, reward: float) -> bool:
-        head, context = arm if self.heads > 1 else 0, round.contexts[row_of(round, arm)]
-        for feature in range(self.features):
-            self.rows[0, feature] = context[feature]
-        size, spread, step = len(self.table), self.results[0], self.results[1]  # spread is Rx
-        first, last = head * len(spread), (head + 1) * len(spread)
-        self.products.multiply(self.results[:1], self.rows[:1], self.table[:, first:last])
-        error, total = spread[size] - reward, 1 + dot(spread, spread, size)
-        step[:] = 0
-        add_scaled(step, 1 / (total + math.sqrt(total)), spread)
-        step[size] = error / total
-        for index in range(size):
-            column = self.table[index][first:last]
-            gain = dot(column, spread, size)  # (A⁻¹x)ⱼ
-            if gain:
-                add_scaled(column, -gain, step)
-        self.counts[head] += 1
-        self.residuals[head] += error * error / total
+        _add(self, arm if self.heads > 1 else 0, round.contexts[row_of(round, arm)], reward, 1.0)
         return True
+
+    @compiled
+    def add(self, head: int, context: Floats, reward: float, weight: float) -> float:
+        return _add(self, head, context, reward, weight)
+
+    @compiled
+    def fade(self, share: float) -> None:
+        """All of A is scaled, and the ridge is then made up with a sample along each axis."""
+        size, stride, growth = len(self.table), self.results.shape[1], 1 / math.sqrt(share)
+        for head in range(self.heads):
+            for index in range(size):
+                for place in range(head * stride, head * stride + size):
+                    self.table[index, place] *= growth
+            for index in range(size):
+                copy(self.results[0], self.table[index][head * stride :])
+                _rank_one(self, head, 0.0, self.ridge * (1 - share))
+
+    @compiled
+    def clear(self, head: int) -> None:
+        stride = self.results.shape[1]
+        for index in range(len(self.table)):
+            self.table[index, head * stride : (head + 1) * stride] = 0
+            self.table[index, head * stride + index] = self.ridge**-0.5
+        self.counts[head], self.residuals[head] = 0, 0
 
     def restart(self, head: int, moments: np.ndarray, count: int, ridge: float) -> None:
         """Start a head again from the upper triangle of [x, y]ᵀ[x, y], summed over `count` samples."""
@@ -139,3 +137,34 @@ class Ridge(Model):
     @staticmethod
     def bytes_needed(shape: Shape) -> int:
         return 8 * (shape.features + 9) * (heads_of(shape) * (shape.features + 3) + 2 * shape.arms)
+
+
+@inline
+def _add(model: Ridge, head: int, context: np.ndarray, reward: float, weight: float) -> float:
+    for feature in range(model.features):
+        model.rows[0, feature] = context[feature]
+    stride = model.results.shape[1]
+    model.products.multiply(
+        model.results[:1], model.rows[:1], model.table[:, head * stride : (head + 1) * stride]
+    )
+    model.counts[head] += 1
+    return _rank_one(model, head, reward, weight)
+
+
+@inline
+def _rank_one(model: Ridge, head: int, reward: float, weight: float) -> float:
+    """The first of `results` holds the sample's Rx and θᵀx."""
+    size, spread, step = len(model.table), model.results[0], model.results[1]
+    error, total = spread[size] - reward, 1 + weight * dot(spread, spread, size)
+    if total <= 0:  # rounding has left less in A than is to be taken out
+        return total
+    step[:] = 0
+    add_scaled(step, weight / (total + math.sqrt(total)), spread)
+    step[size] = weight * error / total
+    for index in range(size):
+        column = model.table[index][head * len(spread) : (head + 1) * len(spread)]
+        gain = dot(column, spread, size)  # (A⁻¹x)ⱼ
+        if gain:
+            add_scaled(column, -gain, step)
+    model.residuals[head] += weight * error * error / total
+    return total

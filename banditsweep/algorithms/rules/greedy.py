@@ -5,11 +5,11 @@ from typing import Any, ClassVar
 
 import numpy as np
 
-from banditsweep.algorithms.kernels.arrays import Doubles
+from banditsweep.algorithms.kernels.arrays import Arms, Doubles, Flags
 from banditsweep.algorithms.kernels.draws import Draws
 from banditsweep.algorithms.kernels.part import Part, compiled
 from banditsweep.algorithms.models.model import Model
-from banditsweep.algorithms.policy import DIVERGED, Game, Policy, Round, is_offered, offer_of
+from banditsweep.algorithms.policy import DIVERGED, Game, Policy, Round, is_offered
 
 LOWEST = -sys.float_info.max
 
@@ -17,10 +17,12 @@ LOWEST = -sys.float_info.max
 class Choice(Part):
     forced: int  # so many first decisions take the arms in turn
     ties: Draws
+    rest: Flags  # [arms]
     kept = ("ties",)
 
     def __init__(self, game: Game) -> None:
         self.forced, self.ties = game.forced, game.draws("ties")
+        self.rest = np.zeros(game.shape.arms, bool)
 
     @compiled
     def arm(self, round: Round, scores: Doubles) -> int:
@@ -45,6 +47,19 @@ class Choice(Part):
             while scores[best] != top:
                 best += 1
         return best
+
+    @compiled
+    def following(self, round: Round, scores: Doubles, arms: Arms) -> int:
+        """Fill `arms` after the first, each from those that are left. Returns the last."""
+        rest, arm = self.rest, int(arms[0])
+        for each in range(len(rest)):
+            rest[each] = is_offered(round, each)
+        for place in range(1, len(arms)):
+            rest[arm] = False
+            arms[place] = arm = self.arm(Round(round.number, round.contexts, round.items, rest), scores)
+            if arm == DIVERGED:
+                break
+        return arm
 
     def chances(self, round: Round, scores: np.ndarray) -> np.ndarray:
         """Of each arm being the one."""
@@ -85,14 +100,11 @@ class Greedy(Policy):
         self.learn(round, arm, reward)
         return self.model.is_waiting
 
-    def select_several(self, round: Round, count: int) -> list[int]:
+    @compiled
+    def select_several(self, round: Round, arms: Arms) -> int:
         """From one set of scores, so from one draw."""
-        arms = [self.select(round)]
-        rest = round._replace(offered=offer_of(round, len(self.scores)))
-        while len(arms) < count and arms[-1] != DIVERGED:
-            rest.offered[arms[-1]] = False
-            arms.append(self.choice.arm(rest, self.scores))
-        return arms
+        arms[0] = arm = self.select(round)
+        return self.choice.following(round, self.scores, arms) if arm != DIVERGED else arm
 
     def expected(self, round: Round) -> np.ndarray:
         return self.model.expected(round, np.empty_like(self.scores))

@@ -49,7 +49,7 @@ class ConnectionPool:
         self._pipe.send((address, workers, trials))
 
     def submit(self, job: Job, trials: Sequence[Trial]) -> None:
-        problem = trials[0].setup.problem
+        problem = trials[0].setup.problem.base
         with self._losing_contact():
             if problem.fingerprint not in self._shared:
                 self._shared.add(problem.fingerprint)

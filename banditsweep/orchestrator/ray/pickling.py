@@ -32,19 +32,24 @@ class PickledProblem(NamedTuple):
 
 
 def pickle_trials(trials: "Sequence[Trial]") -> bytes:
-    """Those of one algorithm, less their problem. A plug-in's settings class is made again from source."""
+    """Those of one algorithm and problem, less its `base`.
+
+    A plug-in's settings class is made again from source.
+    """
     setups = {
         each: (dict(each.settings), [getattr(each, name) for name in _OF_A_SETUP])
         for each in {t.setup for t in trials}
     }
     given = cloudpickle.dumps([(setups[each.setup], each.seed, each.shorter) for each in trials])
-    return cloudpickle.dumps((trials[0].setup.algorithm, given))
+    return cloudpickle.dumps((trials[0].setup.algorithm, trials[0].setup.problem.conditions, given))
 
 
-def unpickle_trials(pickled: bytes, problem: "Problem") -> "list[Trial]":
+def unpickle_trials(pickled: bytes, base: "Problem") -> "list[Trial]":
+    from banditsweep.datasets.conditioned import under
     from banditsweep.engine.trial import Setup, Trial
 
-    algorithm, rest = pickle.loads(pickled)
+    algorithm, conditions, rest = pickle.loads(pickled)
+    problem = under(conditions, base)
     kind = algorithm.settings  # first, since it imports any class that a value may be of
     given = pickle.loads(rest)
     setups = {  # not validated again, which could change a value twice

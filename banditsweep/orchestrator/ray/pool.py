@@ -77,7 +77,7 @@ class RayPool:
         self._counted = -COUNT_NODES_EVERY
 
     def submit(self, job: Job, trials: "Sequence[Trial]") -> None:
-        problem = trials[0].setup.problem
+        problem = trials[0].setup.problem.base
         if problem.fingerprint not in self._problems:
             self.share(PickledProblem.of(problem))
         self.send(job, pickle_trials(trials), problem.fingerprint)

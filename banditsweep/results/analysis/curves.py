@@ -4,6 +4,7 @@ from collections.abc import Iterable, Sequence
 from functools import lru_cache
 from itertools import pairwise
 from numbers import Integral
+from typing import Any
 
 import numpy as np
 import pandas as pd
@@ -23,6 +24,7 @@ _PLAYED = {
     "regret": ("regrets", pa.float32()),
     "cumulative_regret": ("regrets", pa.float64()),
 }
+_SEVERAL = {"chosen": ("arms", pa.list_(pa.int32())), "chosen_rewards": ("rewards", pa.list_(pa.float32()))}
 
 
 class Curves:
@@ -30,10 +32,12 @@ class Curves:
 
     def __init__(self, snapshot: Snapshot) -> None:
         self._snapshot = snapshot
-        taken = {"trial_id", "round", *_PLAYED}
+        specs: list[Any] = [*snapshot.manifest["variants"], *snapshot.manifest["studies"]]
+        self._played = _PLAYED | (_SEVERAL if any(spec["choose"] > 1 for spec in specs) else {})
+        taken = {"trial_id", "round", *self._played}
         names = dict.fromkeys(name for spec in snapshot.manifest["variants"] for name in spec["record"])
         self._recorded = {free_name(name, "recorded_", taken): name for name in names}
-        self.types = {column: kind for column, (_, kind) in _PLAYED.items()} | {
+        self.types = {column: kind for column, (_, kind) in self._played.items()} | {
             column: pa.list_(pa.float32()) if name == PARAMETERS else pa.float32()
             for column, name in self._recorded.items()
         }
@@ -57,24 +61,37 @@ class Curves:
 
     def _read_whole(self, column: str, row: int) -> tuple[pa.Array | None, int]:
         """All of a trial's values, and the rounds between them."""
-        source = _PLAYED[column][0] if column in _PLAYED else "recordings"
+        source = self._played[column][0] if column in self._played else "recordings"
         file, group, place = (self._snapshot.column(name)[row] for name in ("file", "row_group", "row"))
         cell = self._group(file, group, source)[place]
         if column == "cumulative_regret":
             return pa.array(cell.values.to_numpy().cumsum(dtype=np.float64)), 1
-        if column in _PLAYED:
-            return cell.values, 1
+        if column in self._played:
+            return _by_round(column, cell.values, len(cell) // self._snapshot.column("rounds")[row]), 1
         if (kept := recordings(cell).get(self._recorded[column])) is None:
             return None, 1
         flat = pa.array(kept.values.ravel())
         if self._recorded[column] != PARAMETERS:
             return flat, kept.every
-        offsets = np.arange(0, len(flat) + 1, kept.values.shape[1], dtype=np.int32)
-        return pa.ListArray.from_arrays(offsets, flat), kept.every
+        return _lists(flat, kept.values.shape[1]), kept.every
 
     def _read_group(self, file: str, group: int, source: str) -> pa.ChunkedArray:
         with self._snapshot.folder.reading(file) as parquet:
             return parquet.read_row_group(group, [source], use_threads=False)[source]
+
+
+def _by_round(column: str, flat: pa.Array, choose: int) -> pa.Array:
+    """Where a round plays several arms, `arm` is the first and `reward` their sum."""
+    if column in _SEVERAL:
+        return _lists(flat, choose)
+    if choose == 1:
+        return flat
+    rounds = flat.to_numpy().reshape(-1, choose)
+    return pa.array(rounds[:, 0] if column == "arm" else rounds.sum(axis=1))
+
+
+def _lists(flat: pa.Array, width: int) -> pa.Array:
+    return pa.ListArray.from_arrays(np.arange(0, len(flat) + 1, width, dtype=np.int32), flat)
 
 
 def current_trials(snapshot: Snapshot) -> list[int]:

@@ -83,7 +83,7 @@ def played(snapshot: Snapshot, variants: Sequence[Variant]) -> dict[Variant, dic
         own, coarse = found[variant], _windows(variant)
         own["regret"].add(np.append(0.0, _window_sums(regrets, own["regret"].rounds).cumsum()))
         own["optimal"].add(_window_sums(regrets == 0, coarse) / np.diff(coarse))
-        own["reward"].add(_window_sums(rewards, coarse) / np.diff(coarse))
+        own["reward"].add(_window_sums(rewards, coarse * (len(rewards) // len(regrets))) / np.diff(coarse))
     return found
 
 

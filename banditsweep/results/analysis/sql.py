@@ -25,6 +25,7 @@ _TYPES = {
     pa.int32(): "INTEGER",
     pa.float32(): "FLOAT",
     pa.float64(): "DOUBLE",
+    pa.list_(pa.int32()): "INTEGER[]",
     pa.list_(pa.float32()): "FLOAT[]",
 }
 _NUMERIC = (pa.types.is_integer, pa.types.is_floating, pa.types.is_decimal)

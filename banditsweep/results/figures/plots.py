@@ -9,7 +9,7 @@ from typing import TYPE_CHECKING, Any, TypedDict, Unpack
 from banditsweep.errors import InputError, suggest
 from banditsweep.results.analysis.labels import grouped
 from banditsweep.results.analysis.snapshot import Filter, Snapshot, Variant
-from banditsweep.results.figures import rounds, searches, standings, timing
+from banditsweep.results.figures import rounds, searches, standings, timing, trends
 from banditsweep.results.figures.chart import Chart
 from banditsweep.results.figures.style import Studio
 
@@ -92,7 +92,12 @@ class Plots(ABC):
 
     def plot_arms(self, **filters: Unpack[Filters]) -> Figure:
         """Final regret against the number of arms."""
-        return self._plot(standings.arms, f"finished trials on {_ARMS}", filters)
+        return self._plot(trends.regret, f"finished trials on {_ARMS}", filters, "arms")
+
+    def plot_against(self, name: str | None = None, **filters: Unpack[Filters]) -> Figure:
+        """Final regret against a numeric axis of a data set or an algorithm, such as `delay`."""
+        _check("numeric axis", name, trends.numeric_axes(self._now().variants))
+        return self._plot(trends.regret, "finished trials with a number given as a list", filters, name)
 
     def plot_differences(
         self, baseline: str | None = None, *, at: int | None = None, **filters: Unpack[Filters]

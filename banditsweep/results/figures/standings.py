@@ -1,19 +1,14 @@
-"""Figures of final regret: paired differences, and regret across arm counts."""
+"""The figure of paired differences."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Sequence
 
 import numpy as np
 
 from banditsweep.results import wording
-from banditsweep.results.analysis import statistics
 from banditsweep.results.analysis.comparison import compare
-from banditsweep.results.analysis.labels import grouped, titled
 from banditsweep.results.analysis.snapshot import Variant
-from banditsweep.results.analysis.statistics import Estimate
 from banditsweep.results.figures.chart import MUTED, Chart, Panel, Trace
-from banditsweep.results.figures.style import Look, Studio, error_bars, scale
-
-BARS = "Points are means over seeds, and bars 95% t-intervals."
+from banditsweep.results.figures.style import Look, Studio, error_bars
 
 
 def differences(
@@ -74,41 +69,3 @@ def _remark(look: Look, variant: Variant, text: str, x: float, y: list[int], pos
     return look.trace(
         variant.problem, variant.label, "remark", x=[x], y=y, hovertemplate=None, hoverinfo="skip", **options
     )
-
-
-def arm_families(variants: Sequence[Variant]) -> dict[str, list[Variant]]:
-    """The variants on problems that differ only in their number of arms."""
-    swept = (variant for variant in variants if "arms" in variant.problem_axes)
-    families = grouped(swept, lambda variant: titled(variant.dataset, variant.problem_axes, "arms"))
-    return {title: own for title, own in families.items() if len({v.spec["arms"] for v in own}) > 1}
-
-
-def arms_panel(
-    title: str, estimates: Mapping[Variant, Estimate], looks: Mapping[Variant, Look], timed: bool = False
-) -> Panel:
-    traces = []
-    for name, members in grouped(estimates, lambda variant: looks[variant].name).items():
-        members.sort(key=lambda variant: variant.spec["arms"])
-        look, own = looks[members[0]], [estimates[variant] for variant in members]
-        x, y = [variant.spec["arms"] for variant in members], [each.mean for each in own]
-        traces.append(
-            look.trace(title, name, x=x, y=y, mode="lines+markers", error_y=error_bars(own, look.colour))
-        )
-    counts = sorted({variant.spec["arms"] for variant in estimates})
-    ticks = {"tickvals": counts} if min(np.diff(counts), default=1) * 7 >= counts[-1] - counts[0] else {}
-    # Times stay on a linear scale, since what matters is how fast they grow.
-    y_axis = {"rangemode": "nonnegative"} if timed else scale([each.mean for each in estimates.values()])
-    return Panel(title, traces, x=ticks, y=y_axis)
-
-
-def arms(studio: Studio, variants: Sequence[Variant]) -> Chart | None:
-    looks, warnings = studio.legible([variant for own in arm_families(variants).values() for variant in own])
-    panels = []
-    for title, members in arm_families(list(looks)).items():
-        regrets = {
-            variant: np.array([*studio.snapshot.by_seed(variant, "regret").values()]) for variant in members
-        }
-        panels.append(arms_panel(title, {v: statistics.estimate(own) for v, own in regrets.items()}, looks))
-    if not panels:
-        return None
-    return Chart("arms", "Regret across arm counts", BARS, "arms", "cumulative regret", panels, warnings)

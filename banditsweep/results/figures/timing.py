@@ -12,8 +12,8 @@ from banditsweep.results.analysis import statistics
 from banditsweep.results.analysis.snapshot import Variant, by_problem
 from banditsweep.results.analysis.statistics import Estimate
 from banditsweep.results.figures.chart import INK, MUTED, Chart, Panel, Trace
-from banditsweep.results.figures.standings import BARS, arm_families, arms_panel
 from banditsweep.results.figures.style import GREY, Look, Studio, error_bars, scale
+from banditsweep.results.figures.trends import BARS, families, panel
 
 PARTS = {"choosing": "select_seconds", "updating": "update_seconds", "in all": "seconds"}
 COSTS = ("seconds", "gradient_steps")
@@ -134,17 +134,18 @@ def time(studio: Studio, variants: Sequence[Variant], hardware: str | None = Non
 
 def time_by_arms(studio: Studio, variants: Sequence[Variant], hardware: str | None = None) -> Chart | None:
     looks, warnings, fact = _timed(
-        studio, [v for own in arm_families(variants).values() for v in own], hardware
+        studio, [v for own in families(variants, "arms").values() for v in own], hardware
     )
     is_split = all(_is_split(studio, variant) for variant in looks)
     panels = [
-        arms_panel(
+        panel(
             f"{title}: {part}" if is_split else title,
+            "arms",
             {variant: _microseconds(studio, variant, part) for variant in members},
             looks,
-            timed=True,
+            {"rangemode": "nonnegative"},  # and linear, since what matters is how fast times grow
         )
-        for title, members in arm_families(list(looks)).items()
+        for title, members in families(list(looks), "arms").items()
         for part in (PARTS if is_split else ["in all"])
     ]
     title = "Time against the number of arms"

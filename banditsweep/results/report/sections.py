@@ -13,7 +13,7 @@ from banditsweep.results.analysis import provenance
 from banditsweep.results.analysis.comparison import Score, across, compare, is_clear_win
 from banditsweep.results.analysis.labels import grouped
 from banditsweep.results.analysis.snapshot import Variant, by_problem
-from banditsweep.results.figures import rounds, searches, standings, timing
+from banditsweep.results.figures import rounds, searches, standings, timing, trends
 from banditsweep.results.figures.chart import Chart
 from banditsweep.results.figures.style import GREY, Studio
 from banditsweep.results.tables import summaries
@@ -171,7 +171,7 @@ def _drawings(studio: Studio, variants: Sequence[Variant]) -> Iterator[Drawing]:
 
     yield each_problem(rounds.regret)
     yield each_problem(standings.differences)
-    yield partial(standings.arms, studio, variants)
+    yield from (partial(trends.regret, studio, variants, name) for name in trends.numeric_axes(variants))
     machines = timing.machines(studio, variants)
     is_timed = bool(machines) and _has_news_of_time(studio, variants)
     for i, hardware in enumerate(machines):
@@ -240,7 +240,7 @@ def _renamed(drawing: Drawing, name: str, title: str) -> Chart | None:
 def _arm_extremes(variants: Sequence[Variant]) -> list[Variant]:
     """Ten arm counts would fill every figure with near copies, and they have figures of their own."""
     middling = set()
-    for members in standings.arm_families(variants).values():
+    for members in trends.families(variants, "arms").values():
         counts = sorted({variant.spec["arms"] for variant in members})
         if len(counts) > 3:
             middling |= {variant for variant in members if variant.spec["arms"] in counts[1:-1]}

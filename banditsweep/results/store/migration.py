@@ -41,6 +41,8 @@ def added_column(name: str, parquet: pq.ParquetFile, row_group: int | None) -> p
 
 def upgraded(manifest: dict[str, Any]) -> dict[str, Any]:
     """A `sweep.json` of any format."""
+    for spec in (*manifest["variants"], *manifest["studies"]):
+        spec.setdefault("choose", 1)  # before format 4
     for study in manifest["studies"]:
         if "measure" not in study:  # before format 4
             study["measure"] = REGRET._asdict()

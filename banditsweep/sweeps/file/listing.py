@@ -7,6 +7,7 @@ from pathlib import Path
 from banditsweep.algorithms import registry as algorithms
 from banditsweep.algorithms.models.settings import ModelSettings
 from banditsweep.datasets import registry as datasets
+from banditsweep.datasets.conditions import Conditions
 from banditsweep.errors import InputError, suggest
 from banditsweep.settings import Settings
 from banditsweep.sweeps.file.reference import pairs, settings_rows, wrapped
@@ -29,10 +30,12 @@ def listing(name: str | None = None) -> str:
     if name in _TABLES:
         return "\n".join(_full(f"[{name}]", _doc(_TABLES[name]), _TABLES[name]))
     if name in presets():
-        return presets()[name].read_text(encoding="utf-8").rstrip()
+        settings = [*_full(name, _doc(Conditions), Conditions), "\nThe preset:\n"] * (name == "conditions")
+        return "\n".join([*settings, presets()[name].read_text(encoding="utf-8").rstrip()])
     if name in datasets.NAMES or (":" in name and _is_function(name)):
         cls = datasets.resolve(name, Path.cwd())
-        return "\n".join(_full(name, _doc(cls), cls))
+        more = ["", "It also takes the settings of `banditsweep list conditions`."]
+        return "\n".join([*_full(name, _doc(cls), cls, _conditions(cls)), *more])
     if name in algorithms.NAMES or ":" in name:
         algorithm = algorithms.resolve(name, Path.cwd())
         shared = _shared(algorithm.settings)
@@ -53,7 +56,7 @@ def _datasets() -> Iterator[str]:
     yield "Data sets ([datasets.NAME])"
     for name in datasets.NAMES:
         cls = datasets.resolve(name, Path.cwd())
-        yield from _brief(name, _doc(cls), _defaults(cls))
+        yield from _brief(name, _doc(cls), _defaults(cls, _conditions(cls)))
 
 
 def _algorithms() -> Iterator[str]:
@@ -69,6 +72,7 @@ def _algorithms() -> Iterator[str]:
 
 def _tables() -> Iterator[str]:
     yield "Shared settings"
+    yield from _brief("conditions", _doc(Conditions), _defaults(Conditions))
     for name, cls in _TABLES.items():
         yield from _brief(f"[{name}]", _doc(cls), _defaults(cls))
 
@@ -96,6 +100,11 @@ def _shared(cls: type[Settings]) -> list[str]:
     """The settings that it takes from `[model]` with their usual defaults."""
     fields = ModelSettings.model_fields if issubclass(cls, ModelSettings) else {}
     return [name for name, field in fields.items() if cls.model_fields[name].default == field.default]
+
+
+def _conditions(cls: type[Settings]) -> list[str]:
+    """Less those whose names a simulator has taken."""
+    return [name for name in Conditions.model_fields if name not in getattr(cls, "arguments", ())]
 
 
 def _doc(cls: type) -> str:

@@ -3,6 +3,7 @@
 from collections.abc import Iterator
 
 from banditsweep.algorithms.models.settings import SHAPING
+from banditsweep.datasets.conditions import QUALIFIERS
 from banditsweep.sweeps import limits
 from banditsweep.sweeps.file.fields import at
 from banditsweep.sweeps.file.pairings import Pairing
@@ -45,8 +46,22 @@ def no_effect_notes(sweep: Sweep, reported: list[Pairing], needed: list[Pairing]
         if experiment.tuned_from and experiment not in inheriting:
             yield f"{at(experiment.place, 'tuned_from')} has no effect: nothing here is tuned there."
     yield from dict.fromkeys(_overrides_left_behind(needed))
+    yield from _idle_conditions(needed)
     yield from dict.fromkeys(_not_named_by_the_network(needed))
     yield from _tuning(needed, any("tuning" in table for table in (content, *experiments)))
+
+
+def _idle_conditions(needed: list[Pairing]) -> Iterator[str]:
+    waiting, active = {}, set()
+    for data in (pairing.dataset_assignments for pairing in needed):
+        own = getattr(data.cls, "arguments", ())  # a simulator's
+        for name, (other, _) in QUALIFIERS.items():
+            if name in data.by_name and name not in own:
+                waiting[place := data.by_name[name].place] = other
+                active.add(place if other in data.by_name and other not in own else "")
+    return (
+        f"{place} has no effect without {other}." for place, other in waiting.items() if place not in active
+    )
 
 
 def _not_named_by_the_network(needed: list[Pairing]) -> Iterator[str]:

@@ -88,6 +88,6 @@ def _play_and_save(game: Game, policy: Policy) -> None:
     with suppress(Exception):  # which is for its trials to report: these rounds are made up
         play_made_up_rounds(policy, game.shape, 2)
     try:
-        keeper.save(2, 2)
+        keeper.save(2, 2, 0)
     except Unsaveable as error:
         raise InputError(str(error)) from None

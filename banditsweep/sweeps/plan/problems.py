@@ -5,7 +5,9 @@ from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any, cast
 
-from banditsweep.datasets.problem import DataSet, Problem
+from banditsweep.datasets import conditioned
+from banditsweep.datasets.conditions import Conditions
+from banditsweep.datasets.problem import DataSet, Problem, conditions_of
 from banditsweep.errors import InputError
 from banditsweep.sweeps import limits
 from banditsweep.sweeps.file.fields import at, parse
@@ -42,16 +44,22 @@ def load_problems(
     # Reading data may take a while, so every mistake that can be seen without it comes first.
     datasets = {key: list(_datasets(pairing, base)) for key, pairing in distinct.items()}
     loaded: dict[Hashable, Problem] = {}
+    # A condition that the sweep sets anywhere is a column of all its trials.
+    named = {name for pairing in pairings for name in pairing.dataset_assignments.by_name}
 
     def planned(pairing: Pairing, given: dict[str, Any], dataset: DataSet) -> PlannedProblem:
         place, axes = at("datasets", pairing.dataset), pairing.dataset_assignments.axes
         title = titled(pairing.dataset, axes, given)
-        key = (type(dataset), *(identity(value) for _, value in dataset))
-        if key not in loaded:
+        laid_over = conditions_of(dataset)
+        conditions = Conditions(**laid_over)
+        data = (type(dataset), *(identity(value) for name, value in dataset if name not in laid_over))
+        if (key := (data, repr(conditions.for_id()))) not in loaded:
             try:
-                loaded[key] = dataset.load()
+                loaded[data] = loaded.get(data) or dataset.load()
+                conditioned.check(conditions, loaded[data])
             except InputError as error:
                 raise InputError(f"{place}: {error}") from None
+            loaded[key] = conditioned.under(conditions, loaded[data])
         problem = loaded[key]
         if isinstance(pairing.rounds, int):
             rounds = min(pairing.rounds, problem.length or pairing.rounds)
@@ -67,6 +75,7 @@ def load_problems(
             rounds = min(problem.length, SMOKE_ROUNDS) if smoke else problem.length
         # An axis stays in the tables even where it has no effect, or its rows could not be told apart.
         settings = {name: _json(value) for name, value in dataset if name in axes} | dataset.used()
+        settings |= {name: value for name, value in conditions.used().items() if name in named & {*laid_over}}
         if "path" in axes:
             settings["path"] = _json(given["path"])
         return PlannedProblem(given, settings, problem, rounds, title)
