@@ -2,6 +2,7 @@
 
 from collections.abc import Iterator
 from dataclasses import replace
+from functools import lru_cache
 
 import numpy as np
 
@@ -23,9 +24,10 @@ def drifting(
     coins, done = generator(seed, "gradual drift"), 0
     for block in blocks:
         size = len(block.expected)
-        period, into = np.divmod(np.arange(done, done + size), every)
-        first, done, share = int(period[0]), done + size, into / every
-        period -= first
+        first, start = divmod(done, every)
+        since, done = np.arange(start, start + size), done + size
+        period = since // every
+        share = since / every - period
         followed = period + (coins.random(size) < share) if is_gradual else period
         count = int(period[-1]) + 1 + is_gradual
         orders = arms.between(first, first + count)
@@ -40,7 +42,7 @@ def drifting(
             yield Block(contexts.reshape(block.contexts.shape), expected, rewards, items, offered)
         elif is_gradual:  # nothing shows which trade a round follows, so what is expected lies between them
             now, later = (_reordered(block.expected, orders, period + ahead) for ahead in (0, 1))
-            between = now + share.astype(now.dtype)[:, None] * (later - now)
+            between = now + share.astype(now.dtype).repeat(shape.arms).reshape(now.shape) * (later - now)
             yield replace(block, expected=between, rewards=expected if rewards is None else rewards)
         else:
             yield replace(block, expected=expected, rewards=rewards)
@@ -67,8 +69,12 @@ class _Trades:
 
 def _reordered(values: np.ndarray, orders: np.ndarray, by: np.ndarray) -> np.ndarray:
     """Each row of `values` in the order that `by` gives it."""
-    if len(orders) == 1:
-        return values.take(orders[0], axis=1)
     places = orders.take(by, axis=0)
-    places += np.arange(0, values.size, values.shape[1])[:, None]
-    return values.take(places)
+    places += _row_starts(*values.shape)
+    return values.take(places, mode="wrap")  # which is the fastest
+
+
+@lru_cache(maxsize=4)
+def _row_starts(rows: int, width: int) -> np.ndarray:
+    """In full, since broadcasting along a short axis is slow."""
+    return np.arange(0, rows * width, width).repeat(width).reshape(rows, width)

@@ -13,6 +13,7 @@ class Offers:
     def __init__(self, chance: float, least: int, seed: int) -> None:
         self._chance, self._least = chance, least
         self._first, self._again = generator(seed, "offers"), generator(seed, "offers again")
+        self._spare = np.zeros((0, 0), bool)
 
     def __call__(self, shape: tuple[int, ...], among: np.ndarray | None) -> np.ndarray:
         """[rounds, arms]. Each round of `among` has at least `least` arms."""
@@ -20,10 +21,15 @@ class Offers:
         if among is not None:
             offered &= among
         if len(short := np.flatnonzero(counted(offered) < self._least)):
-            offered[short] = self._enough(
-                np.ones((len(short), shape[1]), bool) if among is None else among[short]
-            )
+            offered[short] = self._spares(len(short), shape) if among is None else self._enough(among[short])
         return offered
+
+    def _spares(self, count: int, shape: tuple[int, ...]) -> np.ndarray:
+        """A whole block's worth costs little more than one."""
+        if len(self._spare) < count:
+            self._spare = self._enough(np.ones(shape, bool))
+        taken, self._spare = self._spare[:count], self._spare[count:]
+        return taken
 
     def _enough(self, among: np.ndarray) -> np.ndarray:
         """As if drawn again until there are enough, which could take for ever: first how many, then which."""

@@ -42,7 +42,7 @@ class Pending(Part):
         if (slots := 1 + self.count + len(due) * self._choose) > len(self.arms):
             for name in _BY_SLOT:
                 setattr(self, name, grown(getattr(self, name), slots + slots // 2))
-        if (reach := min(int(due.max()), self.last_round) - first) >= len(self.days):
+        if (reach := int(due.max(initial=0, where=due <= self.last_round)) - first) >= len(self.days):
             booked = self.days[self.days[:, 0] != NONE]
             self.days = np.zeros((1 << reach.bit_length(), 2), int)
             self.days[self.due[booked[:, 0]] % len(self.days)] = booked

@@ -73,7 +73,10 @@ def test_a_change_in_a_file_that_it_reads_changes_the_problem(simulate, tmp_path
     [
         ("return 1 / 0", r"ZeroDivisionError.*\n.*sim.py, line 3: return 1 / 0"),
         ("pass", "gave a NoneType"),
-        ("return np.ones((n, 4)), np.ones((n, 2))", r"shapes \(3, 4\) and \(3, 2\)"),
+        ("return np.ones((n, 4, 1)), np.ones((n, 2))", r"shapes \(3, 4, 1\) and \(3, 2\)"),
+        ("return np.ones((n, 4)), np.ones((n, 2)), np.ones(n)", r"and \(3, 2\) and \(3,\)"),
+        ("return np.ones((n, 4)), np.ones((n, 2)), np.zeros((n, 2))", "at least one on offer"),
+        ("return np.ones((n, 4)), np.ones((n, 2)), np.full((n, 2), 0.5)", "true or false for each arm"),
         ("return np.ones((3, 2, 1)), np.ones((3, 2))", "for n = 256"),
         ("return np.ones((n, n, 1)), np.ones((n, n))", "Keep the numbers of arms"),
         ("return np.ones((n, 1, 1)), np.ones((n, 1))", "1 arms"),
@@ -93,3 +96,14 @@ def test_weights_that_change_with_every_block_are_pointed_out(simulate):
     assert "changes every 256 rounds" in note
     assert simulate(body.format("world"), "world").describe(1_000, [0]) == []
     assert simulate(body.format("np.random.default_rng(0)")).describe(1_000, [0]) == []
+
+
+def test_one_context_a_round_has_an_encoding(simulate):
+    body = "x = rng.random((n, 4)); return x, x[:, :3]"
+    usual, disjoint, shared = (
+        simulate(body, **given) for given in ({}, {"encoding": "disjoint"}, {"encoding": "shared"})
+    )
+    assert (usual.shape.arms, usual.shape.features, usual.shape.encoding) == (3, 4, "disjoint")
+    assert shared.shape.encoding == "shared"
+    assert usual.fingerprint == disjoint.fingerprint != shared.fingerprint
+    assert np.array_equal(rounds_of(shared, 9).contexts, generator(0, "rounds").random((9, 4)).astype("f"))

@@ -62,7 +62,8 @@ def test_the_manuals_simulator_can_be_learnt(tmp_path):
 @pytest.mark.parametrize("use", NAMES)
 def test_the_manual_has_every_problem_and_setting(use):
     manual = "".join(
-        (DOCS / page).read_text("utf-8") for page in ("problems.md", "own-data.md", "notebooks.md")
+        (DOCS / page).read_text("utf-8")
+        for page in ("problems.md", "own-data.md", "notebooks.md", "conditions.md")
     )
     assert not [name for name in (use, *resolve(use, Path()).model_fields) if f"`{name}`" not in manual]
 

@@ -31,7 +31,7 @@ def test_list_shows_everything_and_explains_each(command):
     overview = command("list")
     assert all(f"  {name} " in overview for name in [*presets(), *datasets.NAMES, *algorithms.NAMES])
     for name in datasets.NAMES:
-        text = command("list", name)
+        text = command("list", name) + command("list", "conditions")
         assert all(f"\n  {key} " in text for key in datasets.resolve(name, Path()).model_fields)
     for name in algorithms.NAMES:
         text = command("list", name) + command("list", "model")
