@@ -3,7 +3,7 @@ import pytest
 import banditsweep
 
 
-@pytest.mark.parametrize("preset", ["quickstart", "paper", "paper-code", "benchmark", "strong"])
+@pytest.mark.parametrize("preset", ["quickstart", "paper", "paper-code", "benchmark", "strong", "conditions"])
 def test_every_preset_runs_in_a_smoke_test(request, tmp_path, preset):
     if preset != "quickstart":
         request.getfixturevalue("real_data")
