@@ -1,5 +1,6 @@
 """What each condition costs, on one core: `python -m benchmarks.conditions`. It needs BANDITSWEEP_DATA."""
 
+import json
 from statistics import median
 
 from benchmarks.timing import SHUTTLE, YELP, print_table, time_ours
@@ -41,7 +42,7 @@ def ratio(conditions, use, dataset, seeds):
 
 def main():
     def row(conditions):
-        name = ", ".join(f"`{key} = {str(value).lower()}`" for key, value in conditions.items())
+        name = ", ".join(f"`{key} = {json.dumps(value)}`" for key, value in conditions.items())
         return name, *(ratio(conditions, *case) for case in CASES.values())
 
     print_table("Time for a reward learned, over the plain trial's", ["", *CASES], map(row, CONDITIONS))

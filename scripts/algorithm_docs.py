@@ -4,6 +4,7 @@ from pathlib import Path
 
 from banditsweep.algorithms.models.settings import ModelSettings
 from banditsweep.algorithms.registry import NAMES, resolve
+from banditsweep.sweeps.file.listing import shared_settings
 from banditsweep.sweeps.file.reference import settings_table
 from scripts.pages import filled
 
@@ -11,14 +12,9 @@ PAGE = Path(__file__).parents[1] / "docs" / "algorithms.md"
 
 
 def entry(name):
-    algorithm, shared = resolve(name), ModelSettings.model_fields
-    fields = algorithm.settings.model_fields
-    unchanged = [
-        field for field in shared if field in fields and fields[field].default == shared[field].default
-    ]
-    return (
-        f"### `{name}`\n\n{algorithm.description}\n\n{settings_table(algorithm.settings, unchanged)}".strip()
-    )
+    algorithm = resolve(name)
+    table = settings_table(algorithm.settings, shared_settings(algorithm.settings))
+    return f"### `{name}`\n\n{algorithm.description}\n\n{table}".strip()
 
 
 def current():

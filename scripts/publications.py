@@ -1,7 +1,7 @@
-"""Rewrites the tables of docs/paper.md, benchmark.md and strong.md from finished runs of the presets.
+"""Rewrites the tables of the presets' pages in docs/ from their finished runs.
 
-`python -m scripts.publications [RUNS]`, where RUNS (default `runs`) holds a folder for each preset, and
-`paper-fair`, whose command is in docs/paper.md.
+`python -m scripts.publications [RUNS]`, where RUNS (default `runs`) holds a folder for each preset whose page
+is to change. docs/paper.md also needs `paper-code` and `paper-fair`, whose command it gives.
 """
 
 import sys
@@ -19,6 +19,7 @@ DOCS = Path(__file__).parents[1] / "docs"
 OURS, CONFIDENCE, RATINGS = ["ead", "eap"], ["neural_ucb", "neural_ts"], ["yelp", "movielens"]
 BASELINES = ["linucb", "neural_epsilon", *CONFIDENCE, "npr", "dqn", "ee_net"]
 LINEAR, NEURAL = ["linucb", "lints", "approx_linucb", "approx_lints"], ["neural_linear", *CONFIDENCE[::-1]]
+FORGETTING = ["linucb_discount", "linucb_window", "neural_ucb_window"]
 # Calvera's own results, one seed each, for random, LINEAR and NEURAL. The first two rows are read from plots.
 PUBLISHED = {
     "covertype": [17_650, 7540, 8300, 13_000, 10_510, 10_660, 9710, 8550],
@@ -82,9 +83,9 @@ class Run:
         return ids.map(lambda each: np.linalg.norm(last[each] - centre))
 
 
-def interval(values):
+def interval(values, sign=""):
     mean = estimate(values.to_numpy())
-    return f"{mean.mean:,.0f} ± {mean.half:,.0f}"
+    return f"{mean.mean:{sign}z,.0f} ± {mean.half:,.0f}".replace("-", "−")
 
 
 def paper(runs):
@@ -187,7 +188,54 @@ def strong(runs):
     return {"regret": markdown(["Problem, rounds", "Regret", "Worst seed", "Best elsewhere"], rows)}
 
 
+def conditions(runs):
+    run, problems = Run(runs / "conditions"), ["shuttle", "letter", "yelp"]
+    off = {"delay": 0, "batch": 1, "drift": "none"}
+
+    def at(value):
+        return lambda name, *which: run.values(name, *which, **{f"dataset_{name}": value})
+
+    def cost(value):
+        return lambda name, *which: at(value)(name, *which) - at(off[name])(name, *which)
+
+    def pairs(name, values, twins):
+        return [each for a, b in twins for each in run.beats(name, problems, [a], [b], values)]
+
+    def costs(name, *values):
+        algorithms = run.trials[run.trials.experiment == name].algorithm.unique()
+        header = [each for data in problems for each in (data.title(), *(f"{name} {v}" for v in values))]
+
+        def cells(*which):
+            added = (interval(cost(value)(name, *which), "+") for value in values)
+            return f"{at(off[name])(name, *which).mean():,.0f}", *added
+
+        rows = [
+            [f"`{each}`", *(cell for data in problems for cell in cells(data, each))]
+            for each in algorithms
+            if each != "random"
+        ]
+        return markdown(["", *header], rows)
+
+    sampling = [("lints", "linucb"), ("neural_ts", "neural_ucb")]
+    forgetting = [(name, name.rpartition("_")[0]) for name in FORGETTING]
+    claims = {
+        "A delay of 1,000 costs sampling less than UCB": pairs("delay", cost(1000), sampling),
+        "So do batches of 1,000": pairs("batch", cost(1000), sampling),
+        "Forgetting wins under abrupt drift": pairs("drift", at("abrupt"), forgetting),
+        "And under gradual drift": pairs("drift", at("gradual"), forgetting),
+        "It loses where nothing drifts": pairs("drift", at("none"), [pair[::-1] for pair in forgetting]),
+    }
+    return {
+        "claims": claims_table(claims),
+        "delay": costs("delay", 100, 1000),
+        "batch": costs("batch", 100, 1000),
+        "drift": costs("drift", "abrupt", "gradual"),
+    }
+
+
 if __name__ == "__main__":
-    for page in (paper, benchmark, strong):
-        path = DOCS / f"{page.__name__}.md"
-        path.write_text(filled(path, page(Path(*sys.argv[1:2] or ["runs"]))))
+    runs = Path(*sys.argv[1:2] or ["runs"])
+    for page in (paper, benchmark, strong, conditions):
+        if (runs / page.__name__).is_dir():
+            path = DOCS / f"{page.__name__}.md"
+            path.write_text(filled(path, page(runs)))

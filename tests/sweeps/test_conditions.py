@@ -121,6 +121,11 @@ def test_a_run_says_what_has_no_effect(capsys):
     assert "drift_every has no effect without drift" in said and "No reward arrives in time" in said
 
 
+def test_a_smoke_run_learns_under_any_delay():
+    trials = run(sweep("use = 'digits'\ndelay = [100, 1000]\nbatch = 500", "use = 'ead'"), smoke=True).trials
+    assert set(trials.dataset_delay) == {100, 1000} and set(trials.gradient_steps) == {48}
+
+
 def test_a_plain_class_gets_late_rewards_through_update():
     text = sweep("use = 'digits'\ndelay = 3\nbatch = 5", "use = 'own.py:Plain'", "record = { waiting = 1 }")
     curves = run(text).curves()

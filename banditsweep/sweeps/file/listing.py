@@ -38,7 +38,7 @@ def listing(name: str | None = None) -> str:
         return "\n".join([*_full(name, _doc(cls), cls, _conditions(cls)), *more])
     if name in algorithms.NAMES or ":" in name:
         algorithm = algorithms.resolve(name, Path.cwd())
-        shared = _shared(algorithm.settings)
+        shared = shared_settings(algorithm.settings)
         more = ["", "It also takes every setting of `banditsweep list model`."] if shared else []
         return "\n".join([*_full(name, algorithm.description, algorithm.settings, shared), *more])
     known = [*sections, *_TABLES, *presets(), *datasets.NAMES, *algorithms.NAMES]
@@ -63,7 +63,7 @@ def _algorithms() -> Iterator[str]:
     yield "Algorithms ([algorithms.NAME])"
     for name in algorithms.NAMES:
         algorithm = algorithms.resolve(name, Path.cwd())
-        shared = _shared(algorithm.settings)
+        shared = shared_settings(algorithm.settings)
         own = _defaults(algorithm.settings, shared)
         yield from _brief(
             name, algorithm.description, ", ".join(filter(None, [own, "[model]" * bool(shared)]))
@@ -96,7 +96,7 @@ def _defaults(cls: type[Settings], skip: Collection[str] = ()) -> str:
     return pairs({name: default for name, _, default, *_ in settings_rows(cls, skip)})
 
 
-def _shared(cls: type[Settings]) -> list[str]:
+def shared_settings(cls: type[Settings]) -> list[str]:
     """The settings that it takes from `[model]` with their usual defaults."""
     fields = ModelSettings.model_fields if issubclass(cls, ModelSettings) else {}
     return [name for name, field in fields.items() if cls.model_fields[name].default == field.default]

@@ -4,6 +4,7 @@ from copy import copy
 from typing import Any
 
 from banditsweep.algorithms.models.settings import ModelSettings
+from banditsweep.datasets.conditions import Conditions
 from banditsweep.settings import Settings
 
 SMOKE_ROUNDS = 50
@@ -12,6 +13,7 @@ SMOKE_VARIANTS = 100  # of one algorithm on one data set
 _SEEDS = 2
 _SEARCH_ROUNDS = 20
 _FIRST_FIT = 5  # the round by which a network has been trained, well within the shortest search
+_LONGEST = {"delay": 2, "batch": 2, "drift_every": 8}  # so that it also learns, and meets drift
 
 
 def shrink(content: dict[str, Any]) -> dict[str, Any]:
@@ -29,6 +31,12 @@ def fitting_early(settings: Settings) -> Settings:
     if not isinstance(settings, ModelSettings) or settings.first_fit <= _FIRST_FIT:
         return settings
     return settings.model_copy(update={"early_rounds": _FIRST_FIT, "early_train_every": _FIRST_FIT})
+
+
+def hastened(conditions: Conditions) -> Conditions:
+    return conditions.model_copy(
+        update={name: min(getattr(conditions, name), most) for name, most in _LONGEST.items()}
+    )
 
 
 def _shrink_rounds(table: dict[str, Any], most: int = SMOKE_ROUNDS) -> dict[str, Any]:

@@ -13,7 +13,7 @@ from banditsweep.sweeps import limits
 from banditsweep.sweeps.file.fields import at, parse
 from banditsweep.sweeps.file.pairings import Pairing
 from banditsweep.sweeps.file.reference import literal
-from banditsweep.sweeps.file.smoke import SMOKE_ROUNDS
+from banditsweep.sweeps.file.smoke import SMOKE_ROUNDS, hastened
 from banditsweep.sweeps.file.source import user_path
 from banditsweep.sweeps.file.space import identity
 
@@ -52,14 +52,15 @@ def load_problems(
         title = titled(pairing.dataset, axes, given)
         laid_over = conditions_of(dataset)
         conditions = Conditions(**laid_over)
+        played = hastened(conditions) if smoke else conditions
         data = (type(dataset), *(identity(value) for name, value in dataset if name not in laid_over))
-        if (key := (data, repr(conditions.for_id()))) not in loaded:
+        if (key := (data, repr(played.for_id()))) not in loaded:
             try:
                 loaded[data] = loaded.get(data) or dataset.load()
-                conditioned.check(conditions, loaded[data])
+                conditioned.check(played, loaded[data])
             except InputError as error:
                 raise InputError(f"{place}: {error}") from None
-            loaded[key] = conditioned.under(conditions, loaded[data])
+            loaded[key] = conditioned.under(played, loaded[data])
         problem = loaded[key]
         if isinstance(pairing.rounds, int):
             rounds = min(pairing.rounds, problem.length or pairing.rounds)
