@@ -30,16 +30,17 @@ class Pending(Part):
     last_round: int  # what is due after it is not kept
 
     def __init__(self, shape: Shape, whole_rounds: bool, last_round: int) -> None:
-        self.contexts = np.zeros((0, shape.contexts if whole_rounds else 1, shape.features), np.float32)
-        self.items = np.zeros((0, shape.arms * bool(shape.items)), int)
-        self.offered = np.zeros((0, shape.arms * shape.has_offers), bool)
-        self.arms, self.due, self.following = np.zeros((3, 0), int)
-        self.rewards, self.days, self.unused = np.zeros(0), np.zeros((1, 2), int), 1
-        self.last_round, self._choose = last_round, shape.choose
+        self._shape, self._rows, self.last_round = shape, shape.contexts if whole_rounds else 1, last_round
 
     def make_room(self, first: int, due: np.ndarray) -> None:
         """For the rounds from number `first` on, whose rewards are `due`."""
-        if (slots := 1 + self.count + len(due) * self._choose) > len(self.arms):
+        shape = self._shape
+        if not self.unused:  # only now, since most trials never hold a reward back
+            self.contexts = np.zeros((0, self._rows, shape.features), np.float32)
+            self.items = np.zeros((0, shape.arms * bool(shape.items)), int)
+            self.offered = np.zeros((0, shape.arms * shape.has_offers), bool)
+            self.days, self.unused = np.zeros((1, 2), int), 1
+        if (slots := 1 + self.count + len(due) * shape.choose) > len(self.arms):
             for name in _BY_SLOT:
                 setattr(self, name, grown(getattr(self, name), slots + slots // 2))
         if (reach := int(due.max(initial=0, where=due <= self.last_round)) - first) >= len(self.days):
@@ -74,6 +75,8 @@ class Pending(Part):
     @compiled
     def take(self, number: int) -> int:
         """The next slot that is due after this round, or `NONE`. It stays as it is until the next `add`."""
+        if not self.count:
+            return NONE
         day = self.days[number & (len(self.days) - 1)]
         slot = day[0]
         if slot != NONE:

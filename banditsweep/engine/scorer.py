@@ -17,7 +17,7 @@ class Scorer(Part):
 
     def __init__(self, rounds: int, choose: int) -> None:
         self.rewards, self.regrets = np.empty(rounds * choose, np.float32), np.empty(rounds, np.float32)
-        self.best, self.chosen = np.empty((2, choose))
+        self.best, self.chosen = np.empty(choose), np.empty(choose)
 
     @compiled
     def add(self, first: int, arms: Arms2, offered: Flags2, expected: Doubles2, paid: Doubles2) -> None:
