@@ -39,7 +39,8 @@ class Pending(Part):
             self.contexts = np.zeros((0, self._rows, shape.features), np.float32)
             self.items = np.zeros((0, shape.arms * bool(shape.items)), int)
             self.offered = np.zeros((0, shape.arms * shape.has_offers), bool)
-            self.days, self.unused = np.zeros((1, 2), int), 1
+            self.arms, self.due, self.following = np.zeros((3, 0), int)
+            self.rewards, self.days, self.unused = np.zeros(0), np.zeros((1, 2), int), 1
         if (slots := 1 + self.count + len(due) * shape.choose) > len(self.arms):
             for name in _BY_SLOT:
                 setattr(self, name, grown(getattr(self, name), slots + slots // 2))
