@@ -124,6 +124,10 @@ class Algorithm:
         """Roughly what its policy holds at the end."""
         return 16 * (shape.items + shape.arms)
 
+    def may_need_whole_rounds(self, settings: Any) -> bool:
+        """Whether its policy may learn from the contexts of arms that were not played."""
+        return False
+
     def probe(self, settings: Any, game: Game, ask: Callable[[Policy], Found], failure: str) -> Found:
         """Ask a policy something before any trial. Raises `InputError`, which starts with `failure`.
 
@@ -211,6 +215,9 @@ class NeuralAlgorithm(Algorithm):
                 f"{self.use} cannot use the network {settings.network} under the {shape.encoding} encoding"
             )
             self.probe(eager, game, lambda policy: play_made_up_rounds(policy, shape, 2), failure)
+
+    def may_need_whole_rounds(self, settings: Any) -> bool:
+        return settings.loss == "softmax"
 
     def bytes_needed(self, settings: Any, shape: Shape, rounds: int) -> int:
         return Neural.bytes_needed(settings, shape, rounds) + 8 * shape.items

@@ -43,6 +43,9 @@ class DQN(NeuralAlgorithm):
             )
         super().check(settings, game)
 
+    def may_need_whole_rounds(self, settings: Any) -> bool:
+        return True
+
     def bytes_needed(self, settings: Any, shape: Shape, rounds: int) -> int:
         following = min(rounds, settings.window or rounds) * (4 * shape.contexts * shape.features + 12)
         return Neural.bytes_needed(settings, shape, rounds, copies=1) + following

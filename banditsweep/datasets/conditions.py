@@ -39,6 +39,16 @@ class Conditions(Settings):
     drift_every: int = _condition(2000, "Rounds in such a period", ge=1, le=MOST_ROUNDS)
     shuffle: bool = _condition(True, "If false, a table's rows come in their order")
 
+    @property
+    def wait(self) -> int:
+        """Rounds from the first choice to its reward, or about so many where delays are drawn."""
+        return self.delay + self.batch - 1
+
+    @property
+    def period(self) -> int:
+        """Of any drift."""
+        return self.drift_every * (self.drift != "none")
+
     def used(self) -> dict[str, Any]:
         idle = [name for name, (other, off) in QUALIFIERS.items() if getattr(self, other) == off]
         return {name: value for name, value in super().used().items() if name not in idle}

@@ -16,7 +16,8 @@ def drifting(
     """If it `is_gradual`, a round follows the next period's trade with a chance that rises from 0 to 1.
 
     An arm with a context of its own is known by that alone. So it takes its context along, and the features
-    trade places too: what they meant for the reward no longer holds.
+    trade places too: what they meant for the reward no longer holds. A simulator's offers go along
+    too, since it need not say what other arms pay.
     """
     is_per_arm = shape.encoding == "per_arm"
     arms = _Trades(shape.arms, generator(seed, "drift of arms"))
@@ -40,12 +41,14 @@ def drifting(
             places = orders[:, :, None] * shape.features + features.between(first, first + count)[:, None]
             contexts = _reordered(block.contexts.reshape(size, -1), places.reshape(count, -1), followed)
             yield Block(contexts.reshape(block.contexts.shape), expected, rewards, items, offered)
-        elif is_gradual:  # nothing shows which trade a round follows, so what is expected lies between them
+        elif (
+            is_gradual and offered is None
+        ):  # nothing shows which trade a round follows, so what is expected lies between them
             now, later = (_reordered(block.expected, orders, period + ahead) for ahead in (0, 1))
             between = now + share.astype(now.dtype).repeat(shape.arms).reshape(now.shape) * (later - now)
             yield replace(block, expected=between, rewards=expected if rewards is None else rewards)
         else:
-            yield replace(block, expected=expected, rewards=rewards)
+            yield replace(block, expected=expected, rewards=rewards, offered=offered)
 
 
 class _Trades:

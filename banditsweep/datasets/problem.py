@@ -134,8 +134,9 @@ class Problem(ABC):
 
 
 def sampled_rewards(blocks_of: Callable[[int], Iterator[Block]]) -> np.ndarray:
-    """[rounds, arms]"""
-    return np.concatenate([block.paid for block in sampled_blocks(blocks_of)])
+    """[rounds, arms]; or, of those on offer, a vector."""
+    blocks = sampled_blocks(blocks_of)
+    return np.concatenate([each.paid if each.offered is None else each.paid[each.offered] for each in blocks])
 
 
 def sampled_blocks(blocks_of: Callable[[int], Iterator[Block]]) -> Iterator[Block]:

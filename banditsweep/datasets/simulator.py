@@ -237,6 +237,8 @@ class Simulated(Problem):
         offered = rest[0].astype(bool, "C") if rest else None
         if offered is not None and not ((rest[0] == offered).all() and counted(offered).all()):
             raise InputError(f"{rule}: true or false for each arm, with at least one on offer in each round.")
+        if offered is not None:  # what the others would pay may be any placeholder
+            expected = np.where(offered, expected, 0)
         for name, values in (("contexts", contexts), ("expected rewards", expected)):
             if not (sound := np.abs(values) <= np.finfo(np.float32).max).all():
                 raise InputError(f"{rule}, all finite in float32, but its {name} hold {values[~sound][0]}.")

@@ -59,8 +59,9 @@ class Setup:
         block = 16 * shape.block_rounds * (shape.features * shape.contexts + 4 * shape.arms)
         results = (8 + 24 * shape.choose) * self.rounds + 8 * recorded_numbers(self.record, self.rounds)
         conditions = self.problem.conditions
-        if waiting := min(conditions.delay + conditions.batch - 1, self.rounds):
-            block += Pending.bytes_needed(shape, waiting, self.algorithm.has_network)
+        in_time = self.rounds - conditions.delay * (conditions.delay_draw == "fixed")
+        if (waiting := min(conditions.wait, in_time)) > 0:
+            block += Pending.bytes_needed(shape, waiting, self.algorithm.may_need_whole_rounds(self.settings))
         return (3 if self.saves else 1) * self.policy_bytes() + block + results
 
 

@@ -166,6 +166,6 @@ class Backlog:
             raise InputError(
                 f"One trial of {setup.label} needs about {size_text(needed)}, and a worker's memory budget "
                 f"is {size_text(budget)}. Raise it with --memory {math.ceil(needed / GB)}GB, or make the "
-                "trial smaller: fewer rounds, a narrower model, or less to record."
+                "trial smaller: fewer rounds, a narrower model, a shorter delay, or less to record."
             )
         return trial_bytes

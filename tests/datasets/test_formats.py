@@ -152,6 +152,42 @@ def test_what_cannot_be_read_is_refused_with_its_place(table, name, content, mes
         table(name, content, correct_arm="class")
 
 
+def test_a_reduced_tables_policy_aligns_new_files_or_refuses_them(tmp_path):
+    dense = 1.0 * (np.random.default_rng(0).random((60, 2_100)) < 0.02)
+    dense[0, [0, -1]] = 1
+    matrix, labels = sparse.csr_array(dense), np.arange(60) % 2
+
+    def arff(name, answers=(), prefix="w"):
+        ahead = int(len(answers) > 0)
+        header = "@attribute y {0,1}\n" * ahead + "".join(
+            f"@attribute {prefix}{i} real\n" for i in range(2_100)
+        )
+        rows = (
+            [f"0 {y}" for y in answers[row : row + 1]] + [f"{at + ahead} 1" for at in matrix[[row]].indices]
+            for row in range(60)
+        )
+        text = f"@relation r\n{header}@data\n" + "".join(f"{{{','.join(row)}}}\n" for row in rows)
+        (tmp_path / name).write_text(text)
+        return tmp_path / name
+
+    sparse.save_npz(bare := tmp_path / "bare.npz", matrix)
+    for first in (0, 1):
+        dump_svmlight_file(dense, labels, str(tmp_path / f"{first}.svm"), zero_based=not first)
+    zero, one, named = tmp_path / "0.svm", tmp_path / "1.svm", arff("t.arff", labels)
+    for path, answer, alike, others in (
+        (named, "y", [arff("a.arff"), arff("b.arff", "?" * 60)], [arff("c.arff", prefix="v"), one]),
+        (one, "label", [], [zero, named]),
+    ):
+        problem = load("table", path=str(path), correct_arm=answer, components=3)
+        for new in (path, bare, matrix, *alike):
+            np.testing.assert_allclose(problem.preprocessing(new), problem.features, atol=1e-4)
+        for new in others:
+            with pytest.raises(InputError, match="not numbered or named as those of the policy's table"):
+                problem.preprocessing(new)
+    with pytest.raises(InputError, match="There is no file"):
+        problem.preprocessing("some words " * 50)
+
+
 def test_a_large_sparse_file_is_refused_or_reduced_as_it_is(table, tmp_path):
     rows, width = 300, 40_000
     places = np.r_[0, np.sort(RNG.choice(np.arange(1, width - 1), 28, replace=False)), width - 1]

@@ -1,5 +1,6 @@
 """Conditions as a sweep file sets them, and what the results then hold."""
 
+import re
 import shutil
 from pathlib import Path
 
@@ -44,6 +45,10 @@ class Highest(NeuralPolicy):
 def shop(rng, n, first_round):
     numbers = np.arange(first_round, first_round + n)
     return rng.random((n, 2)), np.tile([0.0, 0.25, 0.5, 1.0], (n, 1)), np.arange(4) < 2 + numbers[:, None] % 3
+
+def padded(rng, n, fill: float = 0.0):
+    contexts, offered = rng.random((n, 4)), rng.random((n, 4)) < [1, 0.5, 0.5, 0.5]
+    return contexts, np.where(offered, 5 + contexts, fill), offered
 
 def slow(rng, n, delay: float = 0.5):
     return rng.random((n, 2, 1)), np.tile([0.0, delay], (n, 1))
@@ -140,6 +145,36 @@ def test_own_rules_choose_among_a_simulators_offers(use):
     last = 1 + curves["round"].to_numpy() % 3
     np.testing.assert_array_equal(np.stack(curves.chosen), np.c_[last, last - 1])
     assert not curves.regret.any()
+
+
+@pytest.mark.parametrize("drift", ["none", "abrupt", "gradual"])
+def test_what_an_arm_that_is_not_on_offer_pays_has_no_effect(drift, capsys):
+    results = run(sweep(f"use = 'own.py:padded'\nfill = [5.5, -999.0]\ndrift = '{drift}'\ndrift_every = 20"))
+    assert results.trials.groupby("seed").regret.nunique().tolist() == [1, 1]
+    assert results.curves().reward.between(5, 6).all() and results.curves().regret.max() < 1
+    assert re.search(r"learn from \(reward − 5\.[45]\d*\) / 0\.", capsys.readouterr().err)
+
+
+@pytest.mark.parametrize(
+    ("conditions", "rounds"),
+    [("", 1000), ("delay = 300\nbatch = 101", 4000), ("drift = 'gradual'", 6000), ("delay = 2000", 9000)],
+)
+def test_a_search_lasts_long_enough_to_meet_the_conditions(conditions, rounds):
+    text = sweep(f"use = 'wheel'\nrounds = 9000\n{conditions}", "use = 'linucb'\ntune = true")
+    assert {trial.setup.rounds for trial in plan(text).take()} == {rounds}
+    notes = " ".join(plan(text + "[tuning]\nrounds = 300").notes)
+    assert ("judge points at round 300, before" in notes) == bool(conditions)
+
+
+def test_the_memory_forecast_counts_only_what_waits():
+    def needed(delay, use):
+        text = sweep(f"use = 'synthetic'\narms = 100\nrounds = 10000\ndelay = {delay}", f"use = '{use}'")
+        return plan(text).take()[0].setup.bytes_needed()
+
+    assert needed(10_000, "greedy") == needed(0, "greedy")
+    whole = 5000 * 100 * 20 * 4  # every arm's context of each round that waits
+    assert needed(5000, "greedy") - needed(0, "greedy") < whole / 3
+    assert needed(5000, "dqn") - needed(0, "dqn") > whole
 
 
 def test_a_neural_policy_sees_the_offer():

@@ -104,6 +104,9 @@ class OwnRule(_Own, NeuralAlgorithm):
         # Settings of its own too, since a hook may edit a list among them.
         return HookedRule(self.fresh_class(game.seed)(settings.model_copy(deep=True), game))
 
+    def may_need_whole_rounds(self, settings: Any) -> bool:
+        return True
+
     def bytes_needed(self, settings: Any, shape: Shape, rounds: int) -> int:
         return Neural.bytes_needed(settings, shape, rounds, copies=3, every_arm=self._has_extra_loss)
 

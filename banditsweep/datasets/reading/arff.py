@@ -20,6 +20,7 @@ from banditsweep.datasets.reading.delimited import text_of
 from banditsweep.datasets.reading.grid import Column, Grid, Request, distinct, plain, show
 from banditsweep.datasets.reading.matrices import check_size, stays_sparse, whole
 from banditsweep.errors import InputError
+from banditsweep.hashing import hash_of
 
 Attributes = list[tuple[str, Any]]  # each one's name, and "NUMERIC", "STRING" or its nominal values
 BATCH_CELLS = 1_000_000
@@ -135,6 +136,7 @@ def _sparse(rows: Iterator[dict[int, Any]], attributes: Attributes, request: Req
             cells = pa.array(list(texts[place]), pa.string()).take(cells.cast(pa.int32()))
         columns.append(_column(*attributes[place], [cells]))
     if is_whole:
-        matrix.data[np.isin(matrix.indices, apart)] = 0
-        columns.append(whole(matrix))
+        rest = np.delete(np.arange(len(attributes)), apart)
+        layout = hash_of([(plain(attributes[place][0]), attributes[place][1]) for place in rest])
+        columns.append(whole(matrix[:, rest], 0, layout, [column.name for column in columns]))
     return columns

@@ -137,6 +137,7 @@ class Encoder:
         read: dict[str, Any] = {"reduced": key}
         if isinstance(column, Sparse):
             read |= {"first": column.first_index, "width": matrix.shape[1] - column.first_index}
+            read |= {"layout": column.layout, "beside": list(column.beside)}
         places = matrix.indices.astype(np.int64) - read.get("first", 0)
         source = hash_of(count, matrix.data, places, matrix.indptr.astype(np.int64))
         kept = len(fitted["kept"])

@@ -33,7 +33,9 @@ def read_libsvm(path: Path, request: Request) -> Grid:
     for block in blocks:
         block.resize(block.shape[0], width)
     matrix = sparse.vstack(blocks, "csr")
-    columns = [whole(matrix, first)] if is_whole else split(matrix[:, first:], lambda at: str(at + first))
+    columns = (
+        [whole(matrix, first, "LIBSVM")] if is_whole else split(matrix[:, first:], lambda at: str(at + first))
+    )
     cells = labels if max(map(len, labels)) > 1 else [each[0] if each else np.nan for each in labels]
     columns.append(Column.of("label", pa.chunked_array([pa.array(cells)])))
     return Grid(columns, np.arange(1, len(labels) + 1), ["LIBSVM"], usual_answer="label")

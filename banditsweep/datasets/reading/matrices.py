@@ -1,6 +1,6 @@
 """Matrices of numbers as a table's columns, and columns of lists as matrices."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from typing import Any
 
@@ -24,6 +24,8 @@ class Sparse(Column):
 
     matrix: Any  # scipy's CSR
     first_index: int  # 1 in most LIBSVM files
+    layout: str  # equal for files whose features correspond; empty for a bare matrix
+    beside: Sequence[str]  # the attributes that were taken out of it
 
 
 def stays_sparse(rows: int, width: int, request: Request) -> bool:
@@ -43,7 +45,7 @@ def stays_sparse(rows: int, width: int, request: Request) -> bool:
     return is_large or (request.reduces and width > EXACT_WIDTH)
 
 
-def whole(matrix: Any, first: int = 0) -> Column:
+def whole(matrix: Any, first: int = 0, layout: str = "", beside: Sequence[str] = ()) -> Column:
     rows = matrix.shape[0]
     if len(bad := np.flatnonzero(~(np.abs(matrix.data) <= LARGEST))):
         raise InputError(
@@ -51,7 +53,8 @@ def whole(matrix: Any, first: int = 0) -> Column:
             f"{matrix.data[bad[0]]}, but a sparse file that is reduced needs finite numbers. Fill it in."
         )
     matrix.eliminate_zeros()
-    return Sparse(SPARSE, pa.array(np.zeros(rows)), np.arange(rows), matrix=matrix, first_index=first)
+    cells = pa.array(np.zeros(rows)), np.arange(rows)
+    return Sparse(SPARSE, *cells, matrix=matrix, first_index=first, layout=layout, beside=beside)
 
 
 def split(matrix: Any, name_of: Callable[[int], str]) -> list[Column]:

@@ -1,5 +1,6 @@
 """New rows for a kept policy, encoded as those of its table were."""
 
+import os
 import warnings
 from collections import defaultdict
 from dataclasses import replace
@@ -12,7 +13,7 @@ from banditsweep.datasets.reading.encoding import filled
 from banditsweep.datasets.reading.features import loosely, tidy
 from banditsweep.datasets.reading.formats import naming, read_grid
 from banditsweep.datasets.reading.grid import Column, Grid, Request, listing, plain
-from banditsweep.datasets.reading.matrices import as_lists, as_matrix
+from banditsweep.datasets.reading.matrices import Sparse, as_lists, as_matrix
 from banditsweep.datasets.reading.numbers import NO_VALUE, by_row, decimal_mark, parse
 from banditsweep.datasets.reading.tables import with_missing
 from banditsweep.datasets.rows import encode_categories
@@ -27,10 +28,13 @@ def features_alike(source: Any, raw: dict[str, Any], arrays: dict[str, np.ndarra
     if isinstance(source, pd.DataFrame):
         grid = read_grid(_with_the_mark(_named(source, names, raw), raw["decimal"]), Request(lambda _: True))
         return _features(grid, raw, arrays, raw["decimal"])
+    if not os.path.exists(source):  # noqa: PTH110, which raises on a long text
+        raise InputError(f"There is no file {str(source)!r}. Give a row of text as {{{names[0]!r}: text}}.")
     with naming(source):
         wanted = set(map(plain, names))
         is_header = None if raw["unnamed"] else lambda cells: bool(wanted & cells)
-        grid = read_grid(source, Request(is_header, roles=dict.fromkeys(wanted, "feature")))
+        others = {plain(name): "drop" for read in raw["columns"] for name in read.get("beside", ())}
+        grid = read_grid(source, Request(is_header, roles=others | dict.fromkeys(wanted, "feature")))
         if raw["unnamed"]:
             named = zip(grid.columns, _by_place(len(grid.columns), names, raw), strict=True)
             grid = replace(grid, columns=[replace(column, name=name) for column, name in named])
@@ -49,6 +53,8 @@ def _features(grid: Grid, raw: dict[str, Any], arrays: dict[str, np.ndarray], ma
             parts.append(filled(by_row(grid, column, parse(column, mark), "Correct or empty it."), read))
         elif "categories" in read:
             parts.append(_categories(grid, column, read["categories"], raw))
+        elif "width" in read:
+            parts.append(_of_sparse_file(column, read, arrays))
         elif "reduced" in read:
             from banditsweep.datasets.reading.reduction import matrix_of
 
@@ -58,6 +64,17 @@ def _features(grid: Grid, raw: dict[str, Any], arrays: dict[str, np.ndarray], ma
         else:
             raise InputError(f"{grid.at(column, 0)}, but the policy's table had lists of numbers there.")
     return np.hstack(parts, dtype=np.float64)
+
+
+def _of_sparse_file(column: Column, read: dict[str, Any], arrays: dict[str, np.ndarray]) -> np.ndarray:
+    if isinstance(column, Sparse) and not column.layout:
+        return sparse_alike(column.matrix[column.codes], read, arrays)
+    if isinstance(column, Sparse) and column.layout == read["layout"] and column.first_index >= read["first"]:
+        return _reduced(column.matrix[column.codes], read, arrays)
+    raise InputError(
+        "its features are not numbered or named as those of the policy's table. Save it as that was, or give "
+        f"a matrix of {read['width']:,} columns."
+    )
 
 
 def sparse_alike(rows: Any, read: dict[str, Any], arrays: dict[str, np.ndarray]) -> np.ndarray:

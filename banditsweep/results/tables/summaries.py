@@ -196,7 +196,9 @@ def winners_table(searches: Sequence[Search]) -> Table:
     if any(row["edges"] for row in winners):
         notes.append("^ at an end of its range: a wider search may do better.")
     if any(row["state"] == "tied" for row in winners):
-        notes.append("All points tie where forced pulls outlast a search, or a setting has no effect.")
+        notes.append(
+            "All points tie where forced pulls or a delay outlast a search, or a setting has no effect."
+        )
     if holed := [row for row in winners if row["failed_points"] and row["state"] != "failed"]:
         places = [
             f"{r['failed_points']:,} of {r['points']:,} for {r['variant']} on {r['problem']}" for r in holed

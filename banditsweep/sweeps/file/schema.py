@@ -89,14 +89,17 @@ class Tuning(Settings):
     def criterion(self) -> Measure:
         return Measure(self.measure, self.last, self.maximize)
 
-    def horizons(self, reported: int, length: int | None) -> list[int]:
-        """The rungs of a study whose winner will run for `reported` rounds of data that has `length`."""
+    def horizons(self, reported: int, length: int | None, needed: int = 0) -> list[int]:
+        """The rungs of a study whose winner will run for `reported` rounds of data that has `length`.
+
+        The default has at least the rounds that are `needed` to meet its conditions.
+        """
         if self.rungs:
             wanted = self.rungs
         elif self.rounds == "all":
             wanted = [reported]
         else:
-            wanted = [self.rounds or min(1000, reported)]
+            wanted = [self.rounds or min(max(1000, needed), reported)]
         return sorted({min(rounds, length or rounds) for rounds in wanted})
 
     def seed_list(self, reported: list[int]) -> list[int]:

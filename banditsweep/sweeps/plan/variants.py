@@ -193,8 +193,15 @@ def _study(variant: PlannedVariant, studies: dict[Hashable, Study], notes: list[
     """Equal searches are shared, through `studies`."""
     pairing, problem, own = variant.pairing, variant.problem, variant.assignments
     tuning = pairing.experiment.tuning
-    rungs = tuning.horizons(problem.rounds, problem.loaded.length)
-    if rungs != tuning.horizons(problem.rounds, None):
+    wait, period = problem.loaded.conditions.wait, problem.loaded.conditions.period
+    needed = max(10 * wait, 3 * period)
+    rungs = tuning.horizons(problem.rounds, problem.loaded.length, needed)
+    if rungs[0] <= max(wait, period) < problem.rounds:
+        notes.append(
+            f"Searches on {problem.title} judge points at round {rungs[0]:,}, before "
+            f"{'rewards arrive' if rungs[0] <= wait else 'the arms have traded'}. Give [tuning] more rounds."
+        )
+    if rungs != tuning.horizons(problem.rounds, None, needed):
         notes.append(f"Searches on {problem.title} stop {problem.loaded.ending}, round {rungs[-1]:,}.")
     seeds = tuning.seed_list(pairing.experiment.seeds)
     content = (sorted(variant.given.items()), own.ties, own.space, own.inherited, rungs, seeds)
