@@ -6,7 +6,7 @@ from collections.abc import Callable, Hashable, Mapping
 from contextlib import ExitStack
 from dataclasses import replace
 from functools import cached_property
-from typing import Any, ClassVar, Self, TypeVar
+from typing import Any, ClassVar, Self
 
 import numpy as np
 
@@ -21,8 +21,6 @@ from banditsweep.errors import InputError
 from banditsweep.plugins import Plugin, Reads, explain
 from banditsweep.plugins.isolation import isolated, seed_global_generators
 from banditsweep.seeding import generator
-
-Found = TypeVar("Found")
 
 
 class Algorithm:
@@ -128,7 +126,7 @@ class Algorithm:
         """Whether its policy may learn from the contexts of arms that were not played."""
         return False
 
-    def probe(self, settings: Any, game: Game, ask: Callable[[Policy], Found], failure: str) -> Found:
+    def probe[Found](self, settings: Any, game: Game, ask: Callable[[Policy], Found], failure: str) -> Found:
         """Ask a policy something before any trial. Raises `InputError`, which starts with `failure`.
 
         It is watched like a trial, since a library may keep what it reads now for the trials to come.

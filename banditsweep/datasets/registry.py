@@ -2,7 +2,7 @@
 
 from importlib import import_module
 from pathlib import Path
-from typing import Any, TypeVar
+from typing import Any
 
 from pydantic import ValidationError
 
@@ -30,7 +30,6 @@ _CLASSES = {
     "synthetic": "generated.Synthetic",
 }
 NAMES = tuple(_CLASSES)
-Kind = TypeVar("Kind", bound=DataSet)
 
 
 def resolve(use: str | Plugin, base: Path) -> type[DataSet]:
@@ -48,7 +47,7 @@ def resolve(use: str | Plugin, base: Path) -> type[DataSet]:
     )
 
 
-def configure(kind: type[Kind], name: str, settings: dict[str, Any]) -> Kind:
+def configure[Kind: DataSet](kind: type[Kind], name: str, settings: dict[str, Any]) -> Kind:
     """`kind(**settings)` for a command that has no sweep file to point into. Raises `InputError`."""
     for key in settings.keys() - kind.model_fields.keys():
         raise InputError(f"{name} has no setting {key!r}. {suggest(key, kind.model_fields)}")

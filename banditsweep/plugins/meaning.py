@@ -15,6 +15,7 @@ import numpy as np
 from pydantic import BaseModel
 
 from banditsweep.plugins.pickling import CACHED, library_of
+from banditsweep.plugins.signature import signature_of
 from banditsweep.plugins.sources import is_own_module
 
 _PLACE_OR_CACHE = frozenset(
@@ -95,7 +96,7 @@ def _parts(value: Any) -> Any:
             value.__defaults__,
             value.__kwdefaults__,
             vars(value),
-            repr(value.__annotations__),
+            repr([each.annotation for each in signature_of(value).parameters.values()]),
         )
         return [*own, cells, dict(sorted(used.items()))]
     if inspect.isclass(value) and is_own_module(value.__module__):

@@ -6,13 +6,15 @@ import pickle
 import random
 import sys
 import weakref
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
 from functools import lru_cache
 from typing import Any
 
 import cloudpickle
 import numpy as np
 
+from banditsweep.plugins.signature import signature_of
 from banditsweep.plugins.sources import is_own_module
 
 CACHED: Any = type(lru_cache(int))
@@ -45,11 +47,31 @@ class CopyingPickler(cloudpickle.Pickler):
             return _cached, (value.__wrapped__, own.pop("cache_parameters")()), own
         if type(value) is weakref.ref and value() is not None:
             return weakref.ref, (value(),)
-        reduced = super().reducer_override(value)
+        if type(value).__name__ == "ForwardRef":  # it holds the namespace that lacks its name
+            return str, (value.__forward_arg__,)
+        with _annotated_as_far_as_defined(value):
+            reduced = super().reducer_override(value)
         if inspect.isclass(value) and reduced is not NotImplemented and len(reduced) > 2:
             make, (*arguments, _tracking_id, extra), *rest = reduced
             return make, (*arguments, None, extra), *rest
         return reduced
+
+
+@contextmanager
+def _annotated_as_far_as_defined(value: Any) -> Iterator[None]:
+    """cloudpickle evaluates a function's annotations, which may name what only a type checker imports."""
+    is_own = inspect.isfunction(value) and is_own_module(value.__module__ or "")
+    if not (is_own and (annotate := getattr(value, "__annotate__", None))):
+        yield
+        return
+    parameters = signature_of(value).parameters.values()
+    value.__annotations__ = {
+        each.name: each.annotation for each in parameters if each.annotation is not each.empty
+    }
+    try:
+        yield
+    finally:
+        value.__annotate__ = annotate
 
 
 class StatePickler(CopyingPickler):

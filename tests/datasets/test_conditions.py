@@ -75,7 +75,7 @@ def test_flips_and_noise_change_what_is_paid_and_nothing_else():
     for value in (0, 1):
         paid = flipped.paid[plain.expected == value]
         assert set(paid) == {0, 1} and (paid != value).mean() == pytest.approx(0.2, abs=0.008)
-    assert stats.kstest((noisy.paid - noisy.expected).ravel(), "norm", (0, 0.5)).pvalue > 1e-3
+    assert stats.kstest((noisy.paid - noisy.expected).ravel(), stats.norm(0, 0.5).cdf).pvalue > 1e-3
 
 
 def test_one_condition_leaves_the_draws_of_the_others():

@@ -46,6 +46,8 @@ def test_the_report_works_offline_in_a_browser(handmade):
         plots = page.locator(".plot").all()
         kinds = {plot.get_attribute("data-name").partition("-")[2] for plot in plots}
         assert kinds == {
+            "against-beta",
+            "against-width",
             *("regret", "optimal", "reward", "distance", "recorded-sigma", "time", "time-by-arms", "arms"),
             *(
                 "heatmap-ead",

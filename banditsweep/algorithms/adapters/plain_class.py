@@ -10,6 +10,7 @@ import numpy as np
 
 from banditsweep.algorithms.policy import Game, Policy, Round, offer_of
 from banditsweep.errors import InputError
+from banditsweep.plugins import signature_of
 from banditsweep.seeding import generator
 from banditsweep.settings import Settings
 
@@ -18,7 +19,7 @@ GIVEN = ("arms", "features", "rng", *IF_NAMED)
 
 
 def arguments_of(function: Any) -> Mapping[str, inspect.Parameter]:
-    return inspect.signature(function).parameters
+    return signature_of(function).parameters
 
 
 def check_select(kind: type, named: Collection[str], has_offers: bool, choose: int) -> None:

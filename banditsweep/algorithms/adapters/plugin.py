@@ -17,7 +17,7 @@ from banditsweep.algorithms.policy import Game, Policy
 from banditsweep.datasets.problem import Encoding, Shape
 from banditsweep.datasets.rewards import RewardScale
 from banditsweep.errors import InputError
-from banditsweep.plugins import Plugin, settings_of
+from banditsweep.plugins import Plugin, settings_of, signature_of
 from banditsweep.plugins.isolation import seed_global_generators
 from banditsweep.settings import Settings
 
@@ -40,9 +40,9 @@ def find(given: str | Plugin, base: Path) -> Algorithm:
                 f"{name}.Settings must extend its parent's: write class Settings(NeuralPolicy.Settings)."
             )
         for hook in ("scores", "target", "extra_loss", "after_step", "after_fit"):
-            wanted = inspect.signature(getattr(NeuralPolicy, hook)).parameters
+            wanted = signature_of(getattr(NeuralPolicy, hook)).parameters
             try:
-                inspect.signature(getattr(kind, hook)).bind(
+                signature_of(getattr(kind, hook)).bind(
                     *list(wanted)[
                         isinstance(inspect.getattr_static(kind, hook), staticmethod | classmethod) :
                     ]

@@ -11,7 +11,7 @@ import pickle
 import shutil
 import sys
 import time
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from contextlib import ExitStack, contextmanager, suppress
 from pathlib import Path
 from typing import Any
@@ -27,7 +27,6 @@ from numba.extending import register_jitable
 
 from banditsweep import preparation
 from banditsweep.algorithms.kernels.lowering import signature_of
-from banditsweep.algorithms.kernels.part import Function
 from banditsweep.hashing import cache_folder, hash_of
 from banditsweep.plugins.audit import watched_by
 
@@ -47,7 +46,7 @@ _SOURCES = hash_of(
 )
 
 
-def inline(function: Function) -> Function:
+def inline[Function: Callable[..., Any]](function: Function) -> Function:
     """A small function that compiled methods call. From Python it is the plain function."""
     return register_jitable(forceinline=True, no_cpython_wrapper=True, **OPTIONS)(function)
 

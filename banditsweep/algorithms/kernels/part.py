@@ -22,13 +22,11 @@ import threading
 from array import array
 from collections.abc import Callable
 from functools import partial, wraps
-from typing import Annotated, Any, ClassVar, Self, TypeVar, get_args, get_origin
+from typing import Annotated, Any, ClassVar, Self, get_args, get_origin
 
 import numpy as np
 from numba import config
 from numba.np.numpy_support import as_dtype
-
-Function = TypeVar("Function", bound=Callable[..., Any])
 
 _unlinked: set[type["Part"]] = set()  # classes that have an instance, and no machine code yet
 _linking = threading.Lock()
@@ -85,7 +83,7 @@ class Part:
         raise TypeError(f"cannot copy or pickle a {type(self).__name__}, as compiled code holds its address")
 
 
-def compiled(method: Function) -> Function:
+def compiled[Function: Callable[..., Any]](method: Function) -> Function:
     """Mark a method of a part for the compiler. It allocates nothing, and returns a number or None.
 
     Arrays that Python passes to it are not checked: they must be just what its annotations say.

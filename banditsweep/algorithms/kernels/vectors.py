@@ -18,7 +18,6 @@ from numba.extending import lower_builtin
 
 from banditsweep.algorithms.kernels.arrays import VECTOR_BYTES
 from banditsweep.algorithms.kernels.compiler import processor_features
-from banditsweep.algorithms.kernels.part import Function
 
 INDEX, LANE = ir.IntType(64), ir.IntType(32)
 # A tile's sums stay in registers: its height in rows, and the widths in vectors that it may have.
@@ -30,7 +29,9 @@ else:
     TALL, TALL_WIDTHS, ROW_WIDTHS = 6, (1,), (4, 3, 2, 1)
 
 
-def instruction(result: Callable[..., Any], generate: Callable[..., Any]) -> Callable[[Function], Function]:
+def instruction[Function: Callable[..., Any]](
+    result: Callable[..., Any], generate: Callable[..., Any]
+) -> Callable[[Function], Function]:
     """Compiled calls of the function become what `generate` emits. `result` maps types to its type."""
 
     def register(function: Function) -> Function:

@@ -2,17 +2,15 @@
 
 from collections import Counter, defaultdict
 from collections.abc import Callable, Hashable, Iterable, Mapping, Sequence
-from typing import Any, TypeVar
+from typing import Any
 
 from banditsweep.manifest import VariantSpec
 from banditsweep.results import wording
 
-T = TypeVar("T")
-K = TypeVar("K", bound=Hashable)
 Named = tuple[str, dict[str, Any]]  # a label, and the settings in it
 
 
-def grouped(items: Iterable[T], key: Callable[[T], K]) -> dict[K, list[T]]:
+def grouped[T, K: Hashable](items: Iterable[T], key: Callable[[T], K]) -> dict[K, list[T]]:
     """Groups and their members both keep their order."""
     groups: dict[K, list[T]] = defaultdict(list)
     for item in items:

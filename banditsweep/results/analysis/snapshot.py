@@ -4,7 +4,7 @@ from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass, field
 from fnmatch import fnmatchcase
 from functools import cached_property
-from typing import Any, Generic, TypeVar
+from typing import Any
 
 from banditsweep.errors import InputError, suggest
 from banditsweep.manifest import Manifest, PointSpec, StudySpec, VariantSpec
@@ -15,11 +15,10 @@ from banditsweep.results.store import Folder
 from banditsweep.results.store.folder import as_list, counted
 
 Filter = str | Sequence[str] | None
-Spec = TypeVar("Spec", VariantSpec, StudySpec)
 
 
 @dataclass(eq=False)
-class Labelled(Generic[Spec]):
+class Labelled[Spec: (VariantSpec, StudySpec)]:
     """A variant or a study of `sweep.json`, with the names under which it is shown."""
 
     spec: Spec

@@ -6,7 +6,7 @@ from collections import defaultdict
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import contextmanager
-from typing import Any, TypeVar, cast
+from typing import Any, cast
 
 import numpy as np
 import pyarrow as pa
@@ -18,7 +18,6 @@ from banditsweep.outcome import Recording
 from banditsweep.results.store import layout, migration
 from banditsweep.results.store.place import Place, StoreError
 
-T = TypeVar("T")
 # Long texts that many rows share are held once.
 _SHARED = dict.fromkeys(("libraries", "inputs"), pa.dictionary(pa.int32(), pa.string()))
 INDEX = pa.schema(
@@ -137,7 +136,7 @@ class Folder(Place):
         data = self.read(file.removeprefix(f"{self.root}/"))
         return data is not None and not layout.is_intact(file, data)
 
-    def map_files(self, function: Callable[[str], T], files: Sequence[str] | None = None) -> list[T]:
+    def map_files[T](self, function: Callable[[str], T], files: Sequence[str] | None = None) -> list[T]:
         """Apply a function to each file; on S3 several at once, since each waits on the network."""
         files = self.files() if files is None else files
         if self.is_local:

@@ -5,13 +5,11 @@ import re
 from collections.abc import Sequence
 from functools import cache
 from types import UnionType
-from typing import Annotated, Any, TypeVar, Union, get_args, get_origin
+from typing import Annotated, Any, Union, get_args, get_origin
 
 from pydantic import BaseModel, ValidationError
 
 from banditsweep.errors import InputError, suggest
-
-Model = TypeVar("Model", bound=BaseModel)
 
 
 def at(place: str, *keys: str) -> str:
@@ -69,7 +67,7 @@ def check_value(cls: type[BaseModel], name: str, value: Any, place: str) -> None
             raise InputError(f"{place} {_complaint(problems, value)}{reminder}") from None
 
 
-def parse(cls: type[Model], values: Any, place: str) -> Model:
+def parse[Model: BaseModel](cls: type[Model], values: Any, place: str) -> Model:
     """Validate a whole table, or raise `InputError` naming the first thing wrong with it."""
     for key in table(values, place):
         if key not in cls.model_fields:

@@ -5,7 +5,7 @@ import warnings
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from itertools import product
-from typing import Any, Generic, Protocol, TypeVar
+from typing import Any, Protocol
 
 from banditsweep.seeding import generator
 from banditsweep.sweeps.file.schema import Tuning
@@ -24,16 +24,14 @@ class Scored(Protocol):
     def cost(self) -> float | None: ...
 
 
-Point = TypeVar("Point", bound=Scored)
-Accept = Callable[
-    [dict[str, Any]], Point | None
-]  # None for values that break a constraint, or repeat a trial
+# None for values that break a constraint, or repeat a trial
+type Accept[Point] = Callable[[dict[str, Any]], Point | None]
 # From the points so far and the number that are finished: the values that an earlier run asked for next,
 # none if it ended there, or None if no run got that far.
-NextAsked = Callable[[list[Point], int], dict[str, Any] | None]
+type NextAsked[Point] = Callable[[list[Point], int], dict[str, Any] | None]
 
 
-def generations(
+def generations[Point: Scored](
     space: dict[str, Dimension], tuning: Tuning, accept: Accept[Point], recall: NextAsked[Point]
 ) -> Iterator[list[Point]]:
     """Distinct valid points. A generation must have its results before the next is asked for."""
@@ -52,7 +50,7 @@ def generations(
     yield drawn
 
 
-class _Draws(Generic[Point]):
+class _Draws[Point: Scored]:
     """Turns places in the unit cube into points, each once."""
 
     def __init__(self, space: dict[str, Dimension], accept: Accept[Point], tuning: Tuning) -> None:
@@ -107,7 +105,7 @@ def _sobol(dimensions: int, seed: int) -> Iterator[list[float]]:
         yield from sequence.random(256).tolist()
 
 
-def _tpe(
+def _tpe[Point: Scored](
     space: dict[str, Dimension], tuning: Tuning, draws: _Draws[Point], recall: NextAsked[Point]
 ) -> Iterator[list[Point]]:
     asked: list[Point] = []
@@ -126,7 +124,7 @@ def _tpe(
         yield asked[finished:]
 
 
-class _Proposer(Generic[Point]):
+class _Proposer[Point: Scored]:
     """Optuna's TPE on the unit cube, where a list of numbers keeps its order and a failure is the worst.
 
     A proposal depends on the seed and the points before it, and not on who proposed those. So a search goes
