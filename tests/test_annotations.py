@@ -6,6 +6,7 @@ import sys
 import pytest
 
 SCRIPT = """
+import annotationlib
 from dataclasses import dataclass
 from typing import TYPE_CHECKING
 import torch
@@ -36,6 +37,7 @@ class Net(torch.nn.Linear):
         super().__init__(inputs, outputs, bias)
 
 def world(rng: Generator, n: int, gap: float = 1) -> tuple[ndarray, ndarray]:
+    assert "return" in annotationlib.get_annotations(world, format=annotationlib.Format.FORWARDREF)
     return rng.random((n, 2)), [[0, gap]] * n
 
 if __name__ == "__main__":

@@ -27,7 +27,7 @@ from banditsweep.datasets.problem import (
 from banditsweep.datasets.rewards import RESCALE_HELP, RewardScale
 from banditsweep.errors import InputError
 from banditsweep.hashing import file_hash, hash_of
-from banditsweep.plugins import Plugin, Reads, explain, settings_of, signature_of
+from banditsweep.plugins import Plugin, Reads, arguments_of, explain, settings_of
 from banditsweep.plugins.isolation import (
     borrowed_generators,
     free_old_copies,
@@ -92,7 +92,7 @@ def simulator(given: str | Plugin, base: Path) -> type[DataSet]:
     """The settings class of the function that is given, or named."""
     plugin = Plugin.find(given, base)
     use, function = plugin.use, plugin.load()
-    parameters = signature_of(function).parameters if callable(function) else {}
+    parameters = arguments_of(function) if callable(function) else {}
     if inspect.isclass(function) or len(parameters) < 2:
         raise InputError(f"{use} must be a function (rng, n, **settings) that returns {_CONTRACT}.")
     first_two, rest = list(parameters)[:2], list(parameters)[2:]
@@ -165,7 +165,7 @@ class Simulated(Problem):
     def _redrawing(self, rounds: int) -> list[str]:
         """Hidden weights drawn from `rng` change with every block, which looks just like a hard problem."""
         size = self.shape.block_rounds
-        if rounds <= size or "world" in signature_of(self.plugin.load()).parameters:
+        if rounds <= size or "world" in arguments_of(self.plugin.load()):
             return []
         rng = generator(0, "rounds")
         with suppress(InputError), warnings.catch_warnings(action="ignore"):
@@ -199,7 +199,7 @@ class Simulated(Problem):
         self, copy: Copy, seed: int, rng: np.random.Generator | None = None
     ) -> Callable[[int], Block]:
         (function, reads), rng = copy, rng or generator(seed, "rounds")
-        asked, done = list(signature_of(function).parameters)[2:], 0
+        asked, done = list(arguments_of(function))[2:], 0
 
         def call(rounds: int) -> Block:
             nonlocal done

@@ -3,6 +3,6 @@
 from banditsweep.plugins.importing import explain
 from banditsweep.plugins.plugin import Plugin
 from banditsweep.plugins.reads import Reads
-from banditsweep.plugins.signature import settings_of, signature_of
+from banditsweep.plugins.signature import arguments_of, settings_of
 
-__all__ = ["Plugin", "Reads", "explain", "settings_of", "signature_of"]
+__all__ = ["Plugin", "Reads", "arguments_of", "explain", "settings_of"]

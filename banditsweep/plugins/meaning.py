@@ -15,7 +15,6 @@ import numpy as np
 from pydantic import BaseModel
 
 from banditsweep.plugins.pickling import CACHED, library_of
-from banditsweep.plugins.signature import signature_of
 from banditsweep.plugins.sources import is_own_module
 
 _PLACE_OR_CACHE = frozenset(
@@ -96,7 +95,7 @@ def _parts(value: Any) -> Any:
             value.__defaults__,
             value.__kwdefaults__,
             vars(value),
-            repr([each.annotation for each in signature_of(value).parameters.values()]),
+            repr(value.__annotations__),
         )
         return [*own, cells, dict(sorted(used.items()))]
     if inspect.isclass(value) and is_own_module(value.__module__):

@@ -6,15 +6,13 @@ import pickle
 import random
 import sys
 import weakref
-from collections.abc import Callable, Iterator
-from contextlib import contextmanager
+from collections.abc import Callable
 from functools import lru_cache
 from typing import Any
 
 import cloudpickle
 import numpy as np
 
-from banditsweep.plugins.signature import signature_of
 from banditsweep.plugins.sources import is_own_module
 
 CACHED: Any = type(lru_cache(int))
@@ -49,29 +47,28 @@ class CopyingPickler(cloudpickle.Pickler):
             return weakref.ref, (value(),)
         if type(value).__name__ == "ForwardRef":  # it holds the namespace that lacks its name
             return str, (value.__forward_arg__,)
-        with _annotated_as_far_as_defined(value):
-            reduced = super().reducer_override(value)
+        if (
+            inspect.isfunction(value)
+            and getattr(value, "__annotate__", None)
+            and is_own_module(value.__module__ or "")
+        ):
+            return self._annotated(value)
+        reduced = super().reducer_override(value)
         if inspect.isclass(value) and reduced is not NotImplemented and len(reduced) > 2:
             make, (*arguments, _tracking_id, extra), *rest = reduced
             return make, (*arguments, None, extra), *rest
         return reduced
 
+    def _annotated(self, function: Any) -> Any:
+        """cloudpickle evaluates its annotations, which may name what only a type checker imports."""
+        from annotationlib import Format, get_annotations
 
-@contextmanager
-def _annotated_as_far_as_defined(value: Any) -> Iterator[None]:
-    """cloudpickle evaluates a function's annotations, which may name what only a type checker imports."""
-    is_own = inspect.isfunction(value) and is_own_module(value.__module__ or "")
-    if not (is_own and (annotate := getattr(value, "__annotate__", None))):
-        yield
-        return
-    parameters = signature_of(value).parameters.values()
-    value.__annotations__ = {
-        each.name: each.annotation for each in parameters if each.annotation is not each.empty
-    }
-    try:
-        yield
-    finally:
-        value.__annotate__ = annotate
+        annotate = function.__annotate__
+        function.__annotations__ = get_annotations(function, format=Format.FORWARDREF)
+        try:
+            return super().reducer_override(function)
+        finally:
+            function.__annotate__ = annotate
 
 
 class StatePickler(CopyingPickler):

@@ -4,10 +4,9 @@ import dataclasses
 import inspect
 import math
 import sys
-from collections.abc import Callable, Collection, Sequence
+from collections.abc import Callable, Collection, Mapping, Sequence
 from contextlib import suppress
 from functools import reduce
-from importlib import import_module
 from operator import or_
 from types import NoneType, UnionType
 from typing import Annotated, Any, Literal, Union, get_args, get_origin
@@ -22,11 +21,13 @@ from banditsweep.settings import Settings
 _ANY_SCALAR = bool | int | float | str
 
 
-def signature_of(function: Callable[..., Any]) -> inspect.Signature:
+def arguments_of(function: Callable[..., Any]) -> Mapping[str, inspect.Parameter]:
     """An annotation may name what is imported only for a type checker."""
     if sys.version_info < (3, 14):  # see `target-version` in pyproject.toml
-        return inspect.signature(function)
-    return inspect.signature(function, annotation_format=import_module("annotationlib").Format.FORWARDREF)
+        return inspect.signature(function).parameters
+    from annotationlib import Format
+
+    return inspect.signature(function, annotation_format=Format.FORWARDREF).parameters
 
 
 def settings_of(
@@ -39,7 +40,7 @@ def settings_of(
     """
     title = getattr(function, "__name__", type(function).__name__)
     try:
-        parameters = signature_of(function).parameters
+        parameters = arguments_of(function)
     except (TypeError, ValueError):
         raise InputError(f"A plug-in must be a class or a function, not {function!r}.") from None
     namespace = getattr(

@@ -2,7 +2,7 @@
 
 import inspect
 import operator
-from collections.abc import Collection, Mapping
+from collections.abc import Collection
 from types import SimpleNamespace
 from typing import Any
 
@@ -10,16 +10,12 @@ import numpy as np
 
 from banditsweep.algorithms.policy import Game, Policy, Round, offer_of
 from banditsweep.errors import InputError
-from banditsweep.plugins import signature_of
+from banditsweep.plugins import arguments_of
 from banditsweep.seeding import generator
 from banditsweep.settings import Settings
 
 IF_NAMED = ("rounds", "encoding", "reward_range")
 GIVEN = ("arms", "features", "rng", *IF_NAMED)
-
-
-def arguments_of(function: Any) -> Mapping[str, inspect.Parameter]:
-    return signature_of(function).parameters
 
 
 def check_select(kind: type, named: Collection[str], has_offers: bool, choose: int) -> None:

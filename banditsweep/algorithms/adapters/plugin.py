@@ -10,14 +10,14 @@ from typing import Any
 import numpy as np
 
 from banditsweep.algorithms.adapters.neural_policy import HookedRule, NeuralPolicy, overrides
-from banditsweep.algorithms.adapters.plain_class import GIVEN, PlainPolicy, arguments_of, check_select
+from banditsweep.algorithms.adapters.plain_class import GIVEN, PlainPolicy, check_select
 from banditsweep.algorithms.algorithm import Algorithm, NeuralAlgorithm, play_made_up_rounds
 from banditsweep.algorithms.models.neural import Neural
 from banditsweep.algorithms.policy import Game, Policy
 from banditsweep.datasets.problem import Encoding, Shape
 from banditsweep.datasets.rewards import RewardScale
 from banditsweep.errors import InputError
-from banditsweep.plugins import Plugin, settings_of, signature_of
+from banditsweep.plugins import Plugin, arguments_of, settings_of
 from banditsweep.plugins.isolation import seed_global_generators
 from banditsweep.settings import Settings
 
@@ -40,9 +40,9 @@ def find(given: str | Plugin, base: Path) -> Algorithm:
                 f"{name}.Settings must extend its parent's: write class Settings(NeuralPolicy.Settings)."
             )
         for hook in ("scores", "target", "extra_loss", "after_step", "after_fit"):
-            wanted = signature_of(getattr(NeuralPolicy, hook)).parameters
+            wanted = arguments_of(getattr(NeuralPolicy, hook))
             try:
-                signature_of(getattr(kind, hook)).bind(
+                inspect.Signature([*arguments_of(getattr(kind, hook)).values()]).bind(
                     *list(wanted)[
                         isinstance(inspect.getattr_static(kind, hook), staticmethod | classmethod) :
                     ]

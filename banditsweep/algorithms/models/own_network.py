@@ -12,7 +12,7 @@ from pydantic.fields import FieldInfo
 
 from banditsweep.algorithms.models.settings import BUILT_IN, SHAPING, ModelSettings
 from banditsweep.errors import InputError
-from banditsweep.plugins import Plugin, settings_of, signature_of
+from banditsweep.plugins import Plugin, arguments_of, settings_of
 from banditsweep.plugins.signature import is_untyped
 from banditsweep.settings import Settings
 
@@ -105,5 +105,5 @@ def with_networks(
 
 
 def _positional(kind: Any) -> list[str]:
-    parameters = signature_of(kind).parameters.values()
+    parameters = arguments_of(kind).values()
     return [each.name for each in parameters if each.kind <= each.POSITIONAL_OR_KEYWORD]
